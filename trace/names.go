@@ -1,0 +1,121 @@
+package trace
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// traits say how the events of a kind are recorded and shown.
+type traits uint8
+
+const (
+	timed   traits = 1 << iota // reads the clock
+	ranged                     // always has a range
+	hasMode                    // Mode means something even when it is NL
+)
+
+var kinds = [256]struct {
+	name string
+	traits
+}{
+	Begin:           {"begin", timed},
+	Request:         {"request", ranged | hasMode},
+	Acquire:         {"acquire", 0},
+	LockTime:        {"lock_time", timed},
+	Release:         {"release", timed},
+	Create:          {"create", ranged},
+	Queue:           {"queue", hasMode},
+	Wait:            {"wait", timed | ranged | hasMode},
+	DemoteRq:        {"demote_rq", hasMode},
+	StateChange:     {"state_change", hasMode},
+	Promote:         {"promote", hasMode},
+	Convert:         {"convert", hasMode},
+	Dequeue:         {"dequeue", hasMode},
+	Put:             {"put", 0},
+	Cut:             {"cut", ranged},
+	Deadlock:        {"deadlock", timed},
+	IOBegin:         {"io_begin", 0},
+	IOEnd:           {"io_end", ranged | hasMode},
+	Fill:            {"fill", ranged},
+	Hit:             {"hit", ranged},
+	Commit:          {"commit", timed},
+	Abort:           {"abort", timed},
+	Snapshot:        {"snapshot", 0},
+	Open:            {"open", timed},
+	Sync:            {"sync", timed},
+	CheckpointBegin: {"checkpoint_begin", timed},
+	CheckpointEnd:   {"checkpoint_end", timed},
+	ShardWrite:      {"shard_write", timed | ranged},
+	Split:           {"split", timed | ranged},
+	Merge:           {"merge", timed | ranged},
+	Start:           {"start", 0},
+	ListLock:        {"list_lock", ranged | hasMode},
+	ListHolder:      {"list_holder", hasMode},
+	Lost:            {"lost", timed},
+	Stop:            {"stop", timed},
+	End:             {"end", 0},
+}
+
+var (
+	modeNames = []string{"NL", "SH", "EX"}
+	flagNames = []string{
+		"single", "l", "D", "first", "remote", "undo", "waiting",
+		"victim", "timeout", "canceled", "nosync", "partial",
+	}
+)
+
+// String returns the kind's name in a printed trace, such as "state_change".
+func (k Kind) String() string {
+	if name := kinds[k].name; name != "" {
+		return name
+	}
+	return fmt.Sprintf("kind(%d)", uint8(k))
+}
+
+// ParseKind returns the kind that has the given name, in any letter case.
+func ParseKind(name string) (Kind, error) {
+	for k := range End + 1 {
+		if name != "" && strings.EqualFold(kinds[k].name, name) {
+			return k, nil
+		}
+	}
+	var known []string
+	for k := range End + 1 {
+		if kinds[k].name != "" {
+			known = append(known, kinds[k].name)
+		}
+	}
+	return 0, fmt.Errorf("unknown kind of event %.40q (the kinds are %s)", name, strings.Join(known, ", "))
+}
+
+// String returns "NL", "SH" or "EX".
+func (m Mode) String() string {
+	if m > EX {
+		return fmt.Sprintf("mode(%d)", uint8(m))
+	}
+	return modeNames[m]
+}
+
+// String returns the names of the flags, separated by commas.
+func (f Flags) String() string { return strings.Join(f.names(), ",") }
+
+func (f Flags) names() []string {
+	var names []string
+	for i, name := range flagNames {
+		if f&(1<<i) != 0 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// indexFold finds name in names, ignoring letter case.
+func indexFold(names []string, name string) int {
+	return slices.IndexFunc(names, func(n string) bool { return strings.EqualFold(n, name) })
+}
+
+// HasRange reports whether Start and End mean anything in e.
+func (e *Event) HasRange() bool {
+	return kinds[e.Kind].traits&ranged != 0 || e.Kind == DemoteRq && e.Flags&Remote != 0
+}
