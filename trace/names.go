@@ -10,35 +10,37 @@ import (
 type traits uint8
 
 const (
-	timed   traits = 1 << iota // reads the clock
-	ranged                     // always has a range
-	hasMode                    // Mode means something even when it is NL
+	timed    traits = 1 << iota // reads the clock
+	ranged                      // always has a range
+	hasMode                     // Mode means something even when it is NL
+	hasOwner                    // always has an Owner
+	hasLock                     // always has a Lock
 )
 
 var kinds = [256]struct {
 	name string
 	traits
 }{
-	Begin:           {"begin", timed},
-	Request:         {"request", ranged | hasMode},
-	Acquire:         {"acquire", 0},
-	LockTime:        {"lock_time", timed},
-	Release:         {"release", timed},
-	Create:          {"create", ranged},
-	Queue:           {"queue", hasMode},
-	Wait:            {"wait", timed | ranged | hasMode},
-	DemoteRq:        {"demote_rq", hasMode},
-	StateChange:     {"state_change", hasMode},
-	Promote:         {"promote", hasMode},
-	Convert:         {"convert", hasMode},
-	Dequeue:         {"dequeue", hasMode},
-	Put:             {"put", 0},
-	Cut:             {"cut", ranged},
-	Deadlock:        {"deadlock", timed},
-	IOBegin:         {"io_begin", 0},
-	IOEnd:           {"io_end", ranged | hasMode},
-	Fill:            {"fill", ranged},
-	Hit:             {"hit", ranged},
+	Begin:           {"begin", timed | hasOwner},
+	Request:         {"request", ranged | hasMode | hasOwner},
+	Acquire:         {"acquire", hasOwner},
+	LockTime:        {"lock_time", timed | hasOwner},
+	Release:         {"release", timed | hasOwner},
+	Create:          {"create", ranged | hasLock},
+	Queue:           {"queue", hasMode | hasOwner | hasLock},
+	Wait:            {"wait", timed | ranged | hasMode | hasOwner | hasLock},
+	DemoteRq:        {"demote_rq", hasMode | hasLock},
+	StateChange:     {"state_change", hasMode | hasLock},
+	Promote:         {"promote", hasMode | hasOwner | hasLock},
+	Convert:         {"convert", hasMode | hasOwner | hasLock},
+	Dequeue:         {"dequeue", hasMode | hasOwner | hasLock},
+	Put:             {"put", hasLock},
+	Cut:             {"cut", ranged | hasLock},
+	Deadlock:        {"deadlock", timed | hasOwner},
+	IOBegin:         {"io_begin", hasOwner},
+	IOEnd:           {"io_end", ranged | hasMode | hasOwner},
+	Fill:            {"fill", ranged | hasOwner},
+	Hit:             {"hit", ranged | hasOwner},
 	Commit:          {"commit", timed},
 	Abort:           {"abort", timed},
 	Snapshot:        {"snapshot", 0},
@@ -50,8 +52,8 @@ var kinds = [256]struct {
 	Split:           {"split", timed | ranged},
 	Merge:           {"merge", timed | ranged},
 	Start:           {"start", 0},
-	ListLock:        {"list_lock", ranged | hasMode},
-	ListHolder:      {"list_holder", hasMode},
+	ListLock:        {"list_lock", ranged | hasMode | hasLock},
+	ListHolder:      {"list_holder", hasMode | hasOwner | hasLock},
 	Lost:            {"lost", timed},
 	Stop:            {"stop", timed},
 	End:             {"end", 0},

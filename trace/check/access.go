@@ -1,0 +1,56 @@
+package check
+
+import "github.com/boltwork/boltwork/trace"
+
+// access applies rule 6 to a transaction's I/O, and passes it on to the cache
+// and the log.
+func (c *checker) access(e *trace.Event) *finding {
+	o := c.owner(e)
+	if o.request == nil {
+		o.settled = e.N
+	}
+	if e.Kind == trace.IOBegin {
+		o.ioBegan = e.N
+		return nil
+	}
+	s := c.spanOf(e)
+	if f := o.covers(s, e); f != nil {
+		return f
+	}
+	if e.Kind == trace.Fill {
+		return c.cache.use(s, e)
+	}
+	c.report.Accesses++
+	if e.Kind == trace.IOEnd && e.Mode == trace.EX {
+		written, kept := keep(e)
+		c.cache.write(kept, &written)
+		c.log.write(kept, &written)
+		return nil
+	}
+	c.log.read(s, e.Owner)
+	if e.Kind == trace.Hit {
+		return c.cache.use(s, e)
+	}
+	return nil
+}
+
+func (o *owner) covers(s span, e *trace.Event) *finding {
+	mode, verb, began := trace.SH, "reads", e.N
+	if e.Kind == trace.IOEnd {
+		if e.Mode == trace.EX {
+			mode, verb = trace.EX, "writes"
+		}
+		if o.ioBegan != 0 {
+			began = o.ioBegan
+		} else if o.whole {
+			return broken(Coverage, "owner %d %s %s with no io_begin", o.id, verb, s)
+		}
+	}
+	if _, found := o.uncovered(s, mode, began); !found {
+		return nil
+	}
+	if hole, found := o.uncovered(s, mode, e.N); found {
+		return broken(Coverage, "owner %d %s %s, but holds no %s lock on %s", o.id, verb, s, mode, hole)
+	}
+	return broken(Coverage, "owner %d %s %s, but took its %s lock only after the I/O began", o.id, verb, s, mode)
+}

@@ -1,0 +1,133 @@
+package check
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+
+	"github.com/boltwork/boltwork/trace"
+)
+
+// A sublock is alive from its create, or the opening listing, to its put.
+type sublock struct {
+	id      uint64
+	span    span
+	state   trace.Mode
+	holders map[uint64]*holder // by owner; nil when there are none
+	granted int                // holders with a granted mode
+	owes    bool               // its state has risen and nobody is promoted yet
+	listed  bool               // seen in the closing listing
+	key     *cachedKey         // if the span is one key
+	created trace.Event
+}
+
+func (s *sublock) sortedHolders() []*holder {
+	var holders []*holder
+	for _, id := range slices.Sorted(maps.Keys(s.holders)) {
+		holders = append(holders, s.holders[id])
+	}
+	return holders
+}
+
+// create adds the sublock id, with the range of e.
+func (c *checker) create(id uint64, e *trace.Event, state trace.Mode) *finding {
+	if s := c.locks[id]; s != nil {
+		return broken(LifeCycle, "sublock %d is created again before its put", id).on(s)
+	}
+	s := &sublock{id: id, state: state}
+	s.created, s.span = keep(e)
+	if s.span.empty() {
+		return broken(LifeCycle, "sublock %d has the empty range %s", id, s.span)
+	}
+	if s.span.single() {
+		s.key = c.cache.retain(s.span, e.Kind != trace.Create)
+	}
+	c.locks[id] = s
+	return nil
+}
+
+func (c *checker) sublockEvent(e *trace.Event) *finding {
+	s := c.locks[e.Lock]
+	if s == nil {
+		return broken(LifeCycle, "%s on sublock %d, which was never created or is already put", e.Kind, e.Lock)
+	}
+	if s.owes && e.Flags&trace.Locked == 0 {
+		return s.unpromoted()
+	}
+	switch e.Kind {
+	case trace.Queue:
+		return c.queue(s, e)
+	case trace.Wait:
+		return c.wait(s, e)
+	case trace.StateChange:
+		return s.changeState(e)
+	case trace.Promote:
+		return c.promote(s, e)
+	case trace.Convert:
+		return c.convert(s, e)
+	case trace.Dequeue:
+		return c.dequeue(s, e)
+	case trace.Put:
+		return c.put(s)
+	case trace.Cut:
+		return c.cut(s, e)
+	default:
+		return nil
+	}
+}
+
+func (s *sublock) unpromoted() *finding {
+	return broken(StateChange, "l clears on %s after it rose to %s, before any holder is promoted", s.span, s.state).on(s)
+}
+
+func (s *sublock) changeState(e *trace.Event) *finding {
+	switch {
+	case e.From != s.state:
+		return broken(LifeCycle, "%s changes from %s, but its state is %s", s.span, e.From, s.state).on(s)
+	case e.Flags&trace.Locked == 0:
+		return broken(StateChange, "%s changes state without the flag l", s.span).on(s)
+	case s.granted != 0:
+		return broken(StateChange, "%s changes state while it has a granted holder", s.span).about(s.sortedHolders()...)
+	}
+	s.owes = s.owes || e.Mode > s.state
+	s.state = e.Mode
+	return nil
+}
+
+func (c *checker) put(s *sublock) *finding {
+	switch {
+	case len(s.holders) != 0:
+		return broken(HolderMode, "%s is put while it has a holder", s.span).about(s.sortedHolders()...)
+	case s.state != trace.NL:
+		return broken(LifeCycle, "%s is put in state %s", s.span, s.state).on(s)
+	}
+	c.cache.release(s.key)
+	delete(c.locks, s.id)
+	return nil
+}
+
+// cut leaves s the keys below e's range, and gives the rest to a new sublock.
+func (c *checker) cut(s *sublock, e *trace.Event) *finding {
+	if upper := c.spanOf(e); bytes.Compare(upper.lo, s.span.lo) <= 0 || !upper.within(s.span) || beyond(s.span.hi, upper.hi) {
+		return broken(TwoPhase, "%s is cut, but %s is not its upper part", s.span, upper).on(s)
+	}
+	if f := c.create(e.Other, e, s.state); f != nil {
+		return f
+	}
+	upper := c.locks[e.Other]
+	if s.span.hi = upper.span.lo; s.span.single() {
+		s.key = c.cache.retain(s.span, true)
+	}
+	for _, h := range s.holders {
+		mode := h.held
+		if mode == trace.NL {
+			continue
+		}
+		c.setHeld(h, trace.NL) // indexes it again under the shorter span
+		c.setHeld(h, mode)
+		twin := upper.holder(h.owner)
+		twin.since, twin.changed = h.since, h.changed
+		c.setHeld(twin, mode)
+	}
+	return nil
+}
