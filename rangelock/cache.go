@@ -1,0 +1,110 @@
+package rangelock
+
+const (
+	// sublockBytes is what a cached sublock costs besides its buffer: itself, a
+	// tree node, and its share of the index.
+	sublockBytes = 256
+
+	maxCachedBytes = 32 << 10 // no sublock larger than this, value included, is cached
+	maxSpareBytes  = 256      // nor is a buffer larger than this recycled
+
+	hitPoints = 4  // the most points that hits alone can earn
+	maxPoints = 64 // the most that hints can
+
+	sweepAfter = 16 // refusals that start a sweep
+	sweepRate  = 2  // buckets swept for each
+)
+
+// reward gives s a point for being asked for, and the caller's hint. A sublock
+// that has none is not cached.
+func (s *sublock) reward(hint int) {
+	if hint < 0 {
+		return
+	}
+	if s.points < hitPoints {
+		s.points++
+	}
+	if hint > 0 {
+		s.points = uint8(min(int(s.points)+min(hint, maxPoints), maxPoints))
+	}
+}
+
+// keep reports whether s, which is not in use, stays in the cache.
+func (t *table) keep(s *sublock) bool {
+	useful := s.permit != Null || s.heat >= hotHeat
+	return useful && s.points > 0 && t.charge(s, cap(s.buf))
+}
+
+// charge makes the budget cover s with a buffer of the given size, if it can.
+//
+// When it cannot, the newcomer goes without and a sweep is put on account. A
+// stream of keys that are each used once thus turns the cache over slowly, and
+// a key that keeps coming back soon finds room.
+func (t *table) charge(s *sublock, bufBytes int) bool {
+	if bufBytes <= int(s.charged)-sublockBytes {
+		return true
+	}
+	m, size := t.m, int64(bufBytes)+sublockBytes
+	if size > min(maxCachedBytes, m.budget) || m.closed.Load() {
+		return false
+	}
+	more := size - int64(s.charged)
+	for used := m.cached.Load(); used+more <= m.budget; used = m.cached.Load() {
+		if m.cached.CompareAndSwap(used, used+more) {
+			s.charged = int32(size)
+			return true
+		}
+	}
+	if t.debt += 1 + int(more/(2*sublockBytes)); t.debt >= sweepAfter {
+		t.todo.sweep += sweepRate * t.debt
+		t.debt = 0
+	}
+	return false
+}
+
+// recycle returns s, and its charge, for reuse.
+func (m *Manager) recycle(s *sublock) {
+	if s.charged > 0 {
+		m.cached.Add(-int64(s.charged))
+	}
+	buf := s.buf[:0]
+	if cap(buf) > maxSpareBytes {
+		buf = nil
+	}
+	*s = sublock{buf: buf}
+	m.sublocks.Put(s)
+}
+
+// sweep is the early cancel. One hand goes round the buckets of all tables, so
+// the budget drifts to whichever are busy. A call covers at most one round.
+func (m *Manager) sweep(buckets int) {
+	tables := m.layout.Load().tables
+	for i := 0; i < len(tables) && buckets > 0; i++ {
+		hand := m.hand.Load()
+		t := tables[hand%uint32(len(tables))]
+		t.mu.lock()
+		for ; buckets > 0 && t.hand < len(t.buckets); buckets, t.hand = buckets-1, t.hand+1 {
+			t.sweepBucket(t.buckets[t.hand])
+		}
+		if t.hand >= len(t.buckets) {
+			t.hand = 0
+			m.hand.CompareAndSwap(hand, hand+1)
+		}
+		t.mu.unlock()
+	}
+}
+
+// sweepBucket takes a point from each idle sublock in the chain that starts at
+// s, and evicts those that have none left.
+func (t *table) sweepBucket(s *sublock) {
+	for s != nil {
+		next := s.chain
+		if !s.inUse() {
+			if s.points--; s.points == 0 {
+				t.stats.Evictions++
+				t.evict(s)
+			}
+		}
+		s = next
+	}
+}
