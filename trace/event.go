@@ -43,7 +43,8 @@ const (
 
 	// Request opens a top lock on a range, before its first sublock is
 	// touched. A lock on one key is never cut, so it needs neither Request nor
-	// Acquire. Fields: Owner, Mode, range.
+	// Acquire. Pieces may be granted in a stronger mode than was asked for.
+	// Fields: Owner, Mode, range.
 	Request
 
 	// Acquire closes the owner's Request: every piece is held or, with the
@@ -70,7 +71,7 @@ const (
 //
 //	hit      promote
 //	miss     [create] queue [demote_rq...] [wait ...] [state_change] promote
-//	upgrade  [queue wait ...] convert state_change promote
+//	upgrade  [queue wait ...] [convert state_change] promote
 //	evict    demote_rq [state_change] put
 const (
 	// Create makes a sublock, in state NL. Fields: Lock, range.
@@ -82,8 +83,8 @@ const (
 
 	// Wait says that the queued owner is about to sleep, because Other holds,
 	// or has queued earlier for, an overlapping lock in an incompatible mode.
-	// It comes once for each sleep, in the critical section that found the
-	// blocker. Timed. Fields: Lock, Owner, Mode, Other, the sublock's range.
+	// It comes once, in the critical section of the Queue; the blocker may then
+	// change without an event. Timed. Fields: Lock, Owner, Mode, Other, the sublock's range.
 	Wait
 
 	// DemoteRq asks a sublock to lower its state to Mode. Fields: Lock, Mode;
@@ -96,8 +97,8 @@ const (
 	StateChange
 
 	// Promote grants Mode, replacing the owner's weaker grant and its waiting
-	// holder if it has them. The flag First marks the first holder after a
-	// state change. Fields: Lock, Owner, Mode.
+	// holder if it has them. The flag First marks a grant made while no other
+	// owner has one. Fields: Lock, Owner, Mode.
 	Promote
 
 	// Convert turns the only granted holder into one that waits for Mode. Its
@@ -112,12 +113,6 @@ const (
 
 	// Put frees a sublock that is in state NL and has no holder. Fields: Lock.
 	Put
-
-	// Cut divides a sublock at a new table bound. The new sublock Other takes
-	// the upper part, which is the event's range, with the same state and the
-	// same granted holders; waiting holders stay with Lock. A sublock that
-	// moves whole needs no event. Fields: Lock, Other, range.
-	Cut
 
 	// Deadlock names a cycle in which each owner waits for the next and the
 	// last for the first. It is emitted under the mutexes of all the tables in
@@ -240,7 +235,7 @@ const (
 	Single   Flags = 1 << iota // the range is the one key Start
 	Locked                     // l: the sublock is changing state
 	Demoting                   // D: a demote is pending
-	First                      // f: the first holder after a state change
+	First                      // f: no other holder is granted, so this one may fill the cache
 	Remote                     // the demote is for a conflicting request, not eviction or Close
 	Undo                       // a failed request is backing out
 	Waiting                    // W: the listed holder is not granted

@@ -171,6 +171,8 @@ func (d *jsonDecoder) decode(line []byte, e *Event) error {
 	switch {
 	case j.Version > version:
 		return versionError(j.Version)
+	case err != nil && d.lines.Err() != nil:
+		return d.lines.Err()
 	case err != nil && d.started && !json.Valid(line) && line[len(line)-1] != '}' && !d.lines.Scan():
 		return fmt.Errorf("%w: it stops within %s", ErrCut, d.place())
 	case err != nil:

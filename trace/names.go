@@ -35,7 +35,6 @@ var kinds = [256]struct {
 	Convert:         {"convert", hasMode | hasOwner | hasLock},
 	Dequeue:         {"dequeue", hasMode | hasOwner | hasLock},
 	Put:             {"put", hasLock},
-	Cut:             {"cut", ranged | hasLock},
 	Deadlock:        {"deadlock", timed | hasOwner},
 	IOBegin:         {"io_begin", hasOwner},
 	IOEnd:           {"io_end", ranged | hasMode | hasOwner},

@@ -66,8 +66,6 @@ func otherName(k Kind) string {
 	switch k {
 	case Wait:
 		return "blocker"
-	case Cut:
-		return "new_lock"
 	case ShardWrite:
 		return "shard"
 	case Split, Merge:

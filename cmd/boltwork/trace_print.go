@@ -74,7 +74,7 @@ type eventFilter struct {
 	owners []int64
 	kinds  []trace.Kind
 	keys   keys.Range
-	locks  map[uint64]keys.Range // the live sublocks that overlap keys; nil admits any range
+	locks  map[uint64]bool // the live sublocks that overlap keys; nil admits any range
 }
 
 func (f *eventFilter) parse(flags *pflag.FlagSet) error {
@@ -103,7 +103,7 @@ func (f *eventFilter) parse(flags *pflag.FlagSet) error {
 				return fmt.Errorf("--%s: %w", name, err)
 			}
 		}
-		f.keys, f.locks = f.keys.Intersect(toRange(key)), map[uint64]keys.Range{}
+		f.keys, f.locks = f.keys.Intersect(toRange(key)), map[uint64]bool{}
 	}
 	if f.keys.Empty() {
 		return errors.New("no key is within all of --key, --prefix, --start and --end")
@@ -122,27 +122,18 @@ func (f *eventFilter) admits(e *trace.Event) bool {
 
 // touches reports whether e's range, or its sublock's, overlaps f.keys.
 func (f *eventFilter) touches(e *trace.Event) bool {
-	held, live := f.locks[e.Lock]
+	touches := f.locks[e.Lock]
+	if e.HasRange() {
+		r := keys.Between(e.Start, e.End)
+		if e.Flags&trace.Single != 0 {
+			r = keys.Single(e.Start)
+		}
+		touches = r.Overlaps(f.keys)
+	}
 	if e.Kind == trace.Put {
 		delete(f.locks, e.Lock)
+	} else if touches && e.Lock != 0 {
+		f.locks[e.Lock] = true
 	}
-	if !e.HasRange() {
-		return live
-	}
-	r, lock := keys.Between(e.Start, e.End), e.Lock
-	if e.Flags&trace.Single != 0 {
-		r = keys.Single(e.Start)
-	}
-	if e.Kind == trace.Cut {
-		if lock = e.Other; live && !keys.Between(held.Start, e.Start).Overlaps(f.keys) {
-			delete(f.locks, e.Lock)
-		}
-	}
-	if !r.Overlaps(f.keys) {
-		return live
-	}
-	if lock != 0 {
-		f.locks[lock] = r.Clone()
-	}
-	return true
+	return touches
 }

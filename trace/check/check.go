@@ -78,9 +78,9 @@ func (c *checker) step(e *trace.Event) *finding {
 	case trace.Begin, trace.Request, trace.Acquire, trace.Release:
 		return c.ownerEvent(e)
 	case trace.Create:
-		return c.create(e.Lock, e, trace.NL)
+		return c.create(e, trace.NL)
 	case trace.Queue, trace.Wait, trace.DemoteRq, trace.StateChange, trace.Promote,
-		trace.Convert, trace.Dequeue, trace.Put, trace.Cut:
+		trace.Convert, trace.Dequeue, trace.Put:
 		return c.sublockEvent(e)
 	case trace.Deadlock:
 		return c.deadlock(e)

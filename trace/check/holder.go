@@ -115,13 +115,14 @@ func (c *checker) promote(s *sublock, e *trace.Event) *finding {
 	if f != nil {
 		return f
 	}
-	if e.Flags&(trace.First|trace.Locked) == trace.First {
-		return broken(StateChange, "the first holder of %s is promoted after l has cleared", s.span).on(s)
-	}
 	s.owes = false
 	h := s.holder(o)
 	if f := c.grant(h, e); f != nil {
 		return f
+	}
+	if e.Flags&trace.First != 0 && s.granted > 1 {
+		return broken(StateChange, "owner %d is promoted as the first holder of %s, which has another", o.id, s.span).
+			about(s.sortedHolders()...)
 	}
 	c.setWanted(h, trace.NL)
 	c.report.Grants++

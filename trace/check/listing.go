@@ -19,7 +19,7 @@ func (c *checker) listing(e *trace.Event) *finding {
 	case c.phase == closing:
 		return c.listed.matchHolder(e)
 	case e.Kind == trace.ListLock:
-		f := c.create(e.Lock, e, e.Mode)
+		f := c.create(e, e.Mode)
 		c.listed = c.locks[e.Lock]
 		return f
 	}

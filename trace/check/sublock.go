@@ -1,7 +1,6 @@
 package check
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 
@@ -29,8 +28,9 @@ func (s *sublock) sortedHolders() []*holder {
 	return holders
 }
 
-// create adds the sublock id, with the range of e.
-func (c *checker) create(id uint64, e *trace.Event, state trace.Mode) *finding {
+// create adds the sublock of a create or of the opening listing.
+func (c *checker) create(e *trace.Event, state trace.Mode) *finding {
+	id := e.Lock
 	if s := c.locks[id]; s != nil {
 		return broken(LifeCycle, "sublock %d is created again before its put", id).on(s)
 	}
@@ -69,8 +69,6 @@ func (c *checker) sublockEvent(e *trace.Event) *finding {
 		return c.dequeue(s, e)
 	case trace.Put:
 		return c.put(s)
-	case trace.Cut:
-		return c.cut(s, e)
 	default:
 		return nil
 	}
@@ -103,31 +101,5 @@ func (c *checker) put(s *sublock) *finding {
 	}
 	c.cache.release(s.key)
 	delete(c.locks, s.id)
-	return nil
-}
-
-// cut leaves s the keys below e's range, and gives the rest to a new sublock.
-func (c *checker) cut(s *sublock, e *trace.Event) *finding {
-	if upper := c.spanOf(e); bytes.Compare(upper.lo, s.span.lo) <= 0 || !upper.within(s.span) || beyond(s.span.hi, upper.hi) {
-		return broken(TwoPhase, "%s is cut, but %s is not its upper part", s.span, upper).on(s)
-	}
-	if f := c.create(e.Other, e, s.state); f != nil {
-		return f
-	}
-	upper := c.locks[e.Other]
-	if s.span.hi = upper.span.lo; s.span.single() {
-		s.key = c.cache.retain(s.span, true)
-	}
-	for _, h := range s.holders {
-		mode := h.held
-		if mode == trace.NL {
-			continue
-		}
-		c.setHeld(h, trace.NL) // indexes it again under the shorter span
-		c.setHeld(h, mode)
-		twin := upper.holder(h.owner)
-		twin.since, twin.changed = h.since, h.changed
-		c.setHeld(twin, mode)
-	}
 	return nil
 }

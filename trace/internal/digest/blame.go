@@ -21,6 +21,7 @@ type openWait struct {
 	lock  uint64
 	named uint64 // the blocker in its wait event
 	freer leaver // whose dequeue led to its grant
+	got   bool   // it is granted, though its owner has yet to run
 }
 
 // A queue is the waiters on one sublock.
@@ -84,7 +85,7 @@ func (l *leavers) lastOn(r Range, except *owner) leaver {
 }
 
 func (d *digester) beginWait(o *owner, e *trace.Event, from time.Duration) {
-	d.endWait(o, Unfinished) // if its lock_time was lost
+	d.endUntimedWait(o)
 	q := d.queues[e.Lock]
 	if q == nil {
 		q = &queue{moved: from}
@@ -98,7 +99,7 @@ func (d *digester) beginWait(o *owner, e *trace.Event, from time.Duration) {
 func (d *digester) promote(o *owner, lock uint64) {
 	o.Locks++
 	if w := o.wait; w != nil && w.lock == lock {
-		w.freer = d.leavers.lastOn(w.Range, o)
+		w.freer, w.got = d.leavers.lastOn(w.Range, o), true
 		d.queues[lock].granted = o.Owner
 	}
 }
@@ -143,11 +144,19 @@ func (d *digester) stall(w *openWait) stall {
 	return s
 }
 
+// endUntimedWait ends a wait whose lock_time is missing, if o has one.
+func (d *digester) endUntimedWait(o *owner) {
+	switch {
+	case o.wait == nil:
+	case o.wait.got:
+		d.endWait(o, Granted)
+	default:
+		d.endWait(o, Canceled)
+	}
+}
+
 func (d *digester) endWait(o *owner, how Outcome) {
 	w := o.wait
-	if w == nil {
-		return
-	}
 	d.report(o, how)
 	o.wait = nil
 	if q := d.queues[w.lock]; q.waiters > 1 {
@@ -177,8 +186,8 @@ func (d *digester) report(o *owner, how Outcome) {
 // all are reported, since each may be the way to another's cause.
 func (d *digester) finishWaits() {
 	for _, id := range slices.Sorted(maps.Keys(d.owners)) {
-		if o := d.owners[id]; o.wait != nil && o.wait.freer.owner != nil {
-			d.report(o, Granted) // but it has not run again
+		if o := d.owners[id]; o.wait != nil && o.wait.got {
+			d.report(o, Granted)
 		} else if o.wait != nil {
 			d.report(o, Unfinished)
 		}

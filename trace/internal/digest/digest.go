@@ -114,7 +114,7 @@ func (d *digester) txEvent(e *trace.Event) {
 }
 
 func (d *digester) finish(o *owner, how Outcome) {
-	d.endWait(o, Unfinished) // if its lock_time was lost
+	d.endUntimedWait(o)
 	if o.End, o.Outcome = d.now, how; !o.released {
 		o.Released = d.now
 	}
@@ -128,11 +128,6 @@ func (d *digester) lockEvent(e *trace.Event) {
 	switch e.Kind {
 	case trace.Create, trace.ListLock:
 		d.ranges[e.Lock] = RangeOf(e)
-	case trace.Cut:
-		if lower := d.ranges[e.Lock]; lower.Known() {
-			d.ranges[e.Lock] = Range{Start: lower.Start, End: string(e.Start), shape: bounded}
-		}
-		d.ranges[e.Other] = RangeOf(e)
 	case trace.Put:
 		delete(d.ranges, e.Lock)
 	case trace.Queue:

@@ -32,11 +32,11 @@ function showSummary() {
   ].map(([value, name]) => el('div', {}, el('dt', {}, name), el('dd', {}, value))));
   $('warnings').append(...data.warnings.map(warning => p(warning)));
   $('tables').append(
-    ...table('Transactions at fault', ['and what they held', 'caused', 'waits'], data.topCulprits.map(row =>
+    ...table('Transactions at fault', ['transaction, and what it held', 'caused', 'waits'], data.topCulprits.map(row =>
       [[link(row.show, row.name), ' ', el('span', { class: 'dim' }, row.holding)], duration(row.caused), count(row.waits)])),
-    ...table('Labels', ['', 'caused', 'waited'], data.topLabels.map(row =>
+    ...table('Labels', ['label', 'caused', 'waited'], data.topLabels.map(row =>
       [link(row.show, row.name), duration(row.caused), duration(row.waited)])),
-    ...table('Ranges', ['', 'waited', 'waits'], data.topRanges.map(row =>
+    ...table('Ranges', ['range', 'waited', 'waits'], data.topRanges.map(row =>
       [link(row.show, row.name), duration(row.waited), count(row.waits)])),
     ...table('Deadlocks', ['victim', 'cycle', 'at'], deadlocks.slice(0, LISTED_DEADLOCKS).map(deadlock =>
       [deadlockLink(deadlock, nameOf(deadlock.cycle.find(party => party.id === deadlock.victim) ?? {})),
