@@ -1,0 +1,153 @@
+package stripe
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+)
+
+// A Record is a key and its value.
+type Record struct {
+	Key, Value []byte
+	Expiry     int64 // Unix nanoseconds, or 0 for never
+}
+
+// Weight is what a record counts for in a shard's live bytes.
+func Weight(key, value []byte) int64 { return int64(len(key) + len(value) + recordOverhead) }
+
+const recordOverhead = 32
+
+func (r *Record) expired(now int64) bool { return r.Expiry != 0 && r.Expiry <= now }
+
+// A shard's records are packed into blocks of about a kilobyte, and each block
+// is one bbolt value. That divides bbolt's cost for a key by the records in a
+// block, and lets a block vouch for the keys that are absent: it holds every
+// record from its start up to its end, which is where the next block starts.
+//
+//	name    'k' | end          or 'l' for the last block, which has no end
+//	block   crc (4) | head length (2) | count (2) | shared (2) | rest (2) | rest of start
+//	        | record offsets (2 each) | records | large values
+//	record  flags (1) | key length (2) | [expiry (8)] | key | value
+//
+// Numbers are little-endian. The start is the first `shared` bytes of the end,
+// then the rest. The head is all but the large values; the crc covers it, the
+// name and the shard's identity. In place of a large value its record has an
+// offset from the end of the head, a length and a crc, 4 bytes each.
+const (
+	blockHeaderSize = 12
+	largeRefSize    = 12
+	maxInlineValue  = 1536
+
+	flagExpires = 1
+	flagLarge   = 2
+
+	namePrefix = 'k'
+)
+
+var (
+	lastName   = []byte{'l'}
+	le         = binary.LittleEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+	errBlockChecksum  = errors.New("block fails its checksum")
+	errBlockMalformed = errors.New("block is malformed")
+	errValueChecksum  = errors.New("value fails its checksum")
+)
+
+func blockChecksum(seed uint32, name, head []byte) uint32 {
+	return crc32.Update(crc32.Update(seed, castagnoli, name), castagnoli, head[4:])
+}
+
+// A block is a decoded view of a bbolt entry whose head has been verified.
+type block struct {
+	name, head, large []byte
+	offsets           []byte
+	count             int
+}
+
+func (b *block) decode(seed uint32, name, data []byte) error {
+	const maxName = 1 << 15 // bbolt's limit on a key
+	if len(name) == 0 || len(name) > maxName || len(data) < blockHeaderSize {
+		return errBlockMalformed
+	}
+	headLen := int(le.Uint16(data[4:]))
+	if headLen < blockHeaderSize || headLen > len(data) || blockChecksum(seed, name, data[:headLen]) != le.Uint32(data) {
+		return errBlockChecksum
+	}
+	b.name, b.head, b.large = name, data[:headLen], data[headLen:]
+	b.count = int(le.Uint16(data[6:]))
+	from := blockHeaderSize + int(le.Uint16(data[10:]))
+	if int(le.Uint16(data[8:])) >= len(name) || from+2*b.count > headLen {
+		return errBlockMalformed
+	}
+	b.offsets = data[from : from+2*b.count]
+	return nil
+}
+
+func (b *block) checksum() uint32 { return le.Uint32(b.head) }
+
+// end returns the first key past the block, or nil for the last block.
+func (b *block) end() []byte {
+	if b.name[0] != namePrefix {
+		return nil
+	}
+	return b.name[1:]
+}
+
+// appendStart appends the least key that the block answers for.
+func (b *block) appendStart(dst []byte) []byte {
+	shared, rest := int(le.Uint16(b.head[8:])), int(le.Uint16(b.head[10:]))
+	return append(append(dst, b.name[1:1+shared]...), b.head[blockHeaderSize:blockHeaderSize+rest]...)
+}
+
+// record decodes record i. For a large value, r.Value is only its reference.
+func (b *block) record(i int, r *Record) (large bool, err error) {
+	from, to := int(le.Uint16(b.offsets[2*i:])), len(b.head)
+	if i+1 < b.count {
+		to = int(le.Uint16(b.offsets[2*i+2:]))
+	}
+	if from+3 > to || to > len(b.head) {
+		return false, errBlockMalformed
+	}
+	data := b.head[from:to:to]
+	flags, key := data[0], 3+8*int(data[0]&flagExpires)
+	value := key + int(le.Uint16(data[1:]))
+	if large = flags&flagLarge != 0; value > len(data) || large && len(data)-value != largeRefSize {
+		return false, errBlockMalformed
+	}
+	r.Key, r.Value, r.Expiry = data[key:value:value], data[value:], 0
+	if flags&flagExpires != 0 {
+		r.Expiry = int64(le.Uint64(data[3:]))
+	}
+	return large, nil
+}
+
+// largeValue returns the bytes that ref points to, and the checksum that they
+// should have.
+func (b *block) largeValue(ref []byte) ([]byte, uint32, error) {
+	from := uint64(le.Uint32(ref))
+	to := from + uint64(le.Uint32(ref[4:]))
+	if to > uint64(len(b.large)) {
+		return nil, 0, errBlockMalformed
+	}
+	return b.large[from:to:to], le.Uint32(ref[8:]), nil
+}
+
+// search returns the index of the first record whose key is not below key.
+func (b *block) search(key []byte) (int, error) {
+	var r Record
+	lo, hi := 0, b.count
+	for lo < hi {
+		mid := (lo + hi) / 2
+		if _, err := b.record(mid, &r); err != nil {
+			return 0, err
+		}
+		if bytes.Compare(r.Key, key) < 0 {
+			lo = mid + 1
+		} else {
+			hi = mid
+		}
+	}
+	return lo, nil
+}

@@ -1,0 +1,144 @@
+package stripe
+
+import (
+	"fmt"
+	"os"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/boltwork/boltwork/internal/vfs"
+)
+
+// flushSize bounds one bbolt transaction, whose pages all stay on the heap.
+const flushSize = 1 << 20
+
+// A builder writes a new shard file from ascending records. Nothing names the
+// file yet, so bbolt need not sync it and is free to remap it.
+type builder struct {
+	store  *Store
+	path   string
+	os     *os.File
+	db     *bbolt.DB // nil once finished or abandoned
+	label  label
+	packer packer
+}
+
+func (s *Store) newBuilder(start []byte, applied uint64, now int64) (*builder, error) {
+	b := &builder{store: s}
+	b.label = label{Store: s.manifest.Store, Shard: s.nextShard.Add(1) - 1, Applied: applied, summary: summary{Born: now}}
+	b.label.Range.Start = start
+	b.packer = packer{seed: b.label.seed(), target: headTarget, summary: &b.label.summary}
+	b.path = s.path(shardName(b.label.Shard))
+
+	err := s.fs.Bolt(b.path, false, func() (err error) {
+		if b.os, err = os.OpenFile(b.path, os.O_RDWR|os.O_CREATE|os.O_EXCL, vfs.FileMode); err != nil {
+			return err
+		}
+		opts := boltOptions(&b.os)
+		opts.NoSync, opts.NoGrowSync = true, true
+		b.db, err = bbolt.Open(b.path, vfs.FileMode, opts)
+		return err
+	})
+	if err != nil {
+		return nil, b.failed(err)
+	}
+	return b, nil
+}
+
+// flush writes the finished blocks. The last flush adds the label.
+func (b *builder) flush(last bool) error {
+	e := edit{put: b.packer.blocks, fill: 1}
+	if last {
+		e.label = &b.label
+	}
+	if err := b.store.fs.Bolt(b.path, false, func() error { return b.store.write(b.db, e) }); err != nil {
+		return b.failed(err)
+	}
+	vfs.WriteBehind(b.os)
+	b.packer.reuse()
+	return nil
+}
+
+// finish ends the shard at end, makes its contents durable and opens it.
+func (b *builder) finish(end []byte) (*shard, error) {
+	b.label.Range.End = end
+	b.packer.finish(nil)
+	if err := b.flush(true); err != nil {
+		return nil, err
+	}
+	// The sync is of a descriptor opened after the writes. It still reports a
+	// failure to write them back, as no other sync has.
+	err := vfs.SyncFile(b.store.fs, b.path)
+	if err == nil {
+		err = b.db.Close()
+	}
+	if err != nil {
+		return nil, b.failed(err)
+	}
+	sh, err := b.store.openShard(shardEntry{ID: b.label.Shard}, b.label.Range)
+	if err != nil {
+		return nil, b.failed(err)
+	}
+	b.db, b.os = nil, nil
+	sh.branches.Do(func() {}) // they are ours
+	return sh, nil
+}
+
+func (b *builder) failed(err error) error {
+	b.abandon()
+	return fmt.Errorf("write %s: %w", b.path, err)
+}
+
+// abandon removes the file, unless it is finished.
+func (b *builder) abandon() {
+	if b.db != nil {
+		_ = b.db.Close()
+	}
+	if b.os != nil {
+		_ = b.store.fs.Remove(b.path) // or the next Open does
+	}
+	b.db, b.os = nil, nil
+}
+
+// An edit is one bbolt transaction on a shard file.
+type edit struct {
+	remove [][]byte
+	put    []entry // ascending
+	fill   float64 // how full a page is left when it splits
+	label  *label  // may be nil
+}
+
+func (s *Store) write(db *bbolt.DB, e edit) error {
+	var committed *bbolt.Tx
+	err := db.Update(func(tx *bbolt.Tx) error {
+		committed = tx
+		blocks, err := tx.CreateBucketIfNotExists(blocksBucket)
+		if err != nil {
+			return err
+		}
+		blocks.FillPercent = e.fill
+		for _, name := range e.remove {
+			if err := blocks.Delete(name); err != nil {
+				return err
+			}
+		}
+		for _, block := range e.put {
+			if err := blocks.Put(block.name, block.data); err != nil {
+				return err
+			}
+		}
+		if e.label == nil {
+			return nil
+		}
+		labels, err := tx.CreateBucketIfNotExists(labelBucket)
+		if err != nil {
+			return err
+		}
+		return labels.Put(labelBucket, seal(e.label))
+	})
+	if err == nil {
+		stats := committed.Stats()
+		s.written.Add(stats.GetPageAlloc())
+	}
+	return err
+}

@@ -1,0 +1,126 @@
+package stripe
+
+import (
+	"bytes"
+	"context"
+	"runtime/debug"
+
+	"github.com/boltwork/boltwork/keys"
+)
+
+// A Layout is the shards as they stood at one moment. Any number of goroutines
+// may read it, until Release.
+type Layout struct {
+	bounds keys.Bounds
+	shards []*shard
+}
+
+// newLayout takes over one reference to each shard.
+func newLayout(shards []*shard) *Layout {
+	l := &Layout{shards: shards}
+	for _, s := range shards[1:] {
+		l.bounds = append(l.bounds, s.bounds.Start)
+	}
+	return l
+}
+
+// Retain returns l, which then needs one more Release.
+func (l *Layout) Retain() *Layout {
+	for _, s := range l.shards {
+		s.retain()
+	}
+	return l
+}
+
+// Release lets go of l. It closes the files that no other Layout uses, and
+// removes those that the manifest no longer names.
+func (l *Layout) Release() { releaseAll(l.shards) }
+
+func releaseAll(shards []*shard) {
+	for _, s := range shards {
+		s.release()
+	}
+}
+
+// Bounds returns the keys at which one shard ends and the next begins. The
+// caller must not change them.
+func (l *Layout) Bounds() keys.Bounds { return l.bounds }
+
+// Get returns a copy of key's value, which is nil only if there is no record,
+// and its expiry.
+func (l *Layout) Get(key []byte) (value []byte, expiry int64, err error) {
+	s := l.shards[l.bounds.Find(key)]
+	defer catch(debug.SetPanicOnFault(true), &s.file, &err)
+	w, err := s.walker()
+	if err != nil {
+		return nil, 0, err
+	}
+	var r Record
+	found, err := w.find(key, &r)
+	if err != nil {
+		return nil, 0, s.damaged(err)
+	}
+	if found {
+		value, expiry = make([]byte, len(r.Value)), r.Expiry
+		copy(value, r.Value)
+	}
+	w.done()
+	return value, expiry, nil
+}
+
+func (w *walker) find(key []byte, r *Record) (bool, error) {
+	if err := w.seek(key); err != nil {
+		return false, err
+	}
+	i, err := w.search(key)
+	if err != nil || i == w.count {
+		return false, err
+	}
+	if _, err := w.record(i, r); err != nil || !bytes.Equal(r.Key, key) {
+		return false, err
+	}
+	return true, w.read(i, r, true)
+}
+
+// A Shard describes one shard.
+type Shard struct {
+	ID        uint64
+	Path      string
+	Range     keys.Range
+	Records   int64
+	LiveBytes int64  // keys, values and 32 bytes a record
+	FileBytes int64  // what the file uses, free pages included
+	Applied   uint64 // no later commit is in it
+}
+
+// Shards describes the shards, in key order.
+func (l *Layout) Shards() []Shard {
+	out := make([]Shard, len(l.shards))
+	for i, s := range l.shards {
+		out[i] = Shard{s.id, s.path, s.bounds.Clone(), s.label.Records, s.label.Live, s.size(), s.label.Applied}
+	}
+	return out
+}
+
+// CheckShard reads all of shard i: its pages, blocks, values and digest.
+func (l *Layout) CheckShard(ctx context.Context, i int) error {
+	s := l.shards[i]
+	if err := s.checkFile(); err != nil {
+		return err
+	}
+	var c Cursor
+	c.Open(l, false, true)
+	defer c.Close()
+	err := c.Guard(func() {
+		for ok := c.Seek(s.bounds); ok && ctx.Err() == nil; {
+			ok = c.Next()
+		}
+	})
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err == nil {
+		err = s.checkPages(reach{leaves: true})
+	}
+	return err
+}

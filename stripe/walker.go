@@ -1,0 +1,158 @@
+package stripe
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"unsafe"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/boltwork/boltwork/internal/vfs"
+	"github.com/boltwork/boltwork/keys"
+)
+
+// A walker moves over one shard's blocks. It takes nothing on bbolt's word:
+// each block must verify, and must be the one that answers for the key wanted.
+// Its methods read the mapping, so they run under a guard. Their errors say what
+// is wrong, for the caller to pass to damaged.
+type walker struct {
+	block
+	shard  *shard
+	cursor *bbolt.Cursor
+	start  []byte // of the block
+	target []byte
+
+	// What has been walked since the last seek.
+	fromEdge bool // it began at the first or the last block
+	records  int64
+	digest   uint64
+	unhinted int // bytes since read-ahead was last asked for
+}
+
+var errMissingBlock = errors.New("a block is missing or out of place")
+
+func (w *walker) done() { w.shard.walkers.Put(w) }
+
+// seek moves to the block that answers for key.
+func (w *walker) seek(key []byte) error {
+	w.target = append(append(append(w.target[:0], namePrefix), key...), 0)
+	w.records, w.digest, w.unhinted = 0, 0, 0
+	if err := w.load(w.cursor.Seek(w.target)); err != nil {
+		return err
+	}
+	if bytes.Compare(w.start, key) > 0 || !keys.Below(key, w.end()) {
+		return errMissingBlock
+	}
+	w.fromEdge = len(w.start) == 0
+	return nil
+}
+
+// seekBelow moves to the block that answers for the keys just below end, which
+// is not empty.
+func (w *walker) seekBelow(end []byte) error {
+	if end == nil {
+		w.target = append(w.target[:0], lastName...)
+	} else {
+		w.target = append(append(w.target[:0], namePrefix), end...)
+	}
+	w.records, w.digest, w.unhinted = 0, 0, 0
+	if err := w.load(w.cursor.Seek(w.target)); err != nil {
+		return err
+	}
+	if !keys.Below(w.start, end) || keys.CompareEnds(w.end(), end) < 0 {
+		return errMissingBlock
+	}
+	w.fromEdge = w.end() == nil
+	return nil
+}
+
+// next moves to the following block, if there is one.
+func (w *walker) next() (bool, error) {
+	end := w.end()
+	if end == nil {
+		return false, w.compareTotals()
+	}
+	if err := w.load(w.cursor.Next()); err != nil {
+		return false, err
+	}
+	if !bytes.Equal(w.start, end) {
+		return false, errMissingBlock
+	}
+	w.hint(0)
+	return true, nil
+}
+
+// prev moves to the block before, if there is one.
+func (w *walker) prev() (bool, error) {
+	if len(w.start) == 0 {
+		return false, w.compareTotals()
+	}
+	w.start, w.target = w.target, w.start
+	if err := w.load(w.cursor.Prev()); err != nil {
+		return false, err
+	}
+	if !bytes.Equal(w.end(), w.target) {
+		return false, errMissingBlock
+	}
+	w.hint(-readAhead)
+	return true, nil
+}
+
+func (w *walker) load(name, data []byte) error {
+	if name == nil {
+		return errMissingBlock
+	}
+	if err := w.decode(w.shard.seed, name, data); err != nil {
+		return err
+	}
+	w.start = w.appendStart(w.start[:0])
+	w.records += int64(w.count)
+	w.digest += uint64(w.checksum())
+	return nil
+}
+
+// compareTotals, at the end of a walk over the whole shard, finds blocks that
+// are sound but out of date.
+func (w *walker) compareTotals() error {
+	if l := &w.shard.label; w.fromEdge && (w.records != l.Records || w.digest != l.Digest) {
+		return fmt.Errorf("its %d records do not match the %d in its digest", w.records, l.Records)
+	}
+	return nil
+}
+
+// read decodes record i of the block. Unless withValue is set, a large value is
+// neither read nor verified, and only its length may be used.
+func (w *walker) read(i int, r *Record, withValue bool) error {
+	large, err := w.record(i, r)
+	if !large {
+		return err
+	}
+	var sum uint32
+	if r.Value, sum, err = w.largeValue(r.Value); err != nil || !withValue {
+		return err
+	}
+	if w.unhinted += len(r.Value); len(r.Value) >= readAhead {
+		w.readAhead(r.Value, 0, len(r.Value))
+	}
+	if crc32.Checksum(r.Value, castagnoli) != sum {
+		return errValueChecksum
+	}
+	return nil
+}
+
+// bbolt tells the kernel that its reads are random, so a long walk has to ask.
+const readAhead = 256 << 10
+
+func (w *walker) hint(offset int) {
+	if w.unhinted += len(w.head); w.unhinted >= readAhead/2 {
+		w.unhinted = 0
+		w.readAhead(w.head, offset, readAhead)
+	}
+}
+
+func (w *walker) readAhead(mapped []byte, offset, n int) {
+	at := int64(uintptr(unsafe.Pointer(unsafe.SliceData(mapped))) - w.shard.mapping)
+	vfs.ReadAhead(w.shard.os, max(at+int64(offset), 0), int64(n))
+}

@@ -1,0 +1,262 @@
+package wal
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// ErrClosed is returned by a [Log] after Close.
+var ErrClosed = errors.New("log is closed")
+
+// A Log appends records and makes them durable in groups. Its methods may be
+// called from any goroutine.
+//
+// Invariants:
+//  1. At most one group is being written; the next collects meanwhile.
+//  2. A group is written by the first goroutine that waits for it, its leader.
+//     A goroutine kept for the purpose would cost two more hand-offs a group.
+//  3. After a failed write or sync nothing more is written.
+type Log struct {
+	opts      Options
+	published atomic.Uint64 // the last record whose Wait returns nil
+	synced    atomic.Uint64 // the last durable record; published, unless NoSync
+	files     files
+	segment   *segment // the leader's
+
+	mu      sync.Mutex // guards the fields below; never held across I/O
+	last    uint64
+	open    *group // collecting
+	writing *group // being written, or nil
+	spare   []byte
+	failed  error // never cleared
+	stats   Stats
+}
+
+// A group is the records that share one frame and one sync.
+type group struct {
+	first uint64
+	frame []byte // room for a header, then the records
+	led   bool
+	work  work
+	done  chan struct{} // closed once err is set
+	err   error
+}
+
+// work is what a group's leader is asked to do besides writing it.
+type work uint8
+
+const (
+	mustSync work = 1 << iota
+	mustShrink
+	mustRotate
+)
+
+// maxKeptBuffer bounds the memory that one large group leaves behind.
+const maxKeptBuffer = 4 << 20
+
+func newGroup(first uint64, buffer []byte) *group {
+	return &group{first: first, frame: append(buffer[:0], zeros[:frameHeaderSize]...), done: make(chan struct{})}
+}
+
+// Append buffers a copy of record and returns its sequence number, which is one
+// more than the last. Nothing is written until somebody waits, so it is for the
+// caller to bound what it appends before that, to under 4 GiB.
+func (l *Log) Append(record []byte) (uint64, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failed != nil {
+		return 0, l.failed
+	}
+	g := l.open
+	g.frame = append(binary.AppendUvarint(g.frame, uint64(len(record))), record...)
+	l.last++
+	return l.last, nil
+}
+
+// Published returns the last record for which Wait returns nil at once.
+func (l *Log) Published() uint64 { return l.published.Load() }
+
+// Wait returns once the record seq, and all before it, are durable. After an
+// error they may or may not be.
+func (l *Log) Wait(seq uint64) error {
+	if l.published.Load() >= seq {
+		return nil
+	}
+	l.mu.Lock()
+	switch {
+	case l.published.Load() >= seq:
+		l.mu.Unlock()
+		return nil
+	case l.writing != nil && seq < l.open.first:
+		g := l.writing
+		l.mu.Unlock()
+		<-g.done
+		return g.err
+	}
+	return l.joinAndUnlock(0)
+}
+
+// Sync makes every record appended so far durable, even with NoSync.
+func (l *Log) Sync() error {
+	l.mu.Lock()
+	if l.synced.Load() == l.last {
+		l.mu.Unlock()
+		return nil
+	}
+	return l.joinAndUnlock(mustSync)
+}
+
+// Shrink moves on to a small segment if the current one is large, and has Trim
+// keep no spare files until the log is busy again.
+func (l *Log) Shrink() error {
+	l.mu.Lock()
+	return l.joinAndUnlock(mustShrink)
+}
+
+// Rotate is Shrink, and moves on from a small segment too. So no record appended
+// later shares a file with one that was durable before.
+func (l *Log) Rotate() error {
+	l.mu.Lock()
+	return l.joinAndUnlock(mustRotate)
+}
+
+// joinAndUnlock waits for the open group, and leads it if nobody does.
+func (l *Log) joinAndUnlock(w work) error {
+	if err := l.failed; err != nil {
+		l.mu.Unlock()
+		return err
+	}
+	g, before := l.open, l.writing
+	g.work |= w
+	led := g.led
+	g.led = true
+	l.mu.Unlock()
+	if led {
+		<-g.done
+		return g.err
+	}
+	if before != nil {
+		<-before.done
+		runtime.Gosched()
+	}
+	return l.lead(g)
+}
+
+// lead closes g to new records, writes it and wakes its members.
+func (l *Log) lead(g *group) error {
+	l.mu.Lock()
+	last, err := l.last, l.failed
+	l.writing, l.open, l.spare = g, newGroup(last+1, l.spare), nil
+	l.mu.Unlock()
+
+	sync := !l.opts.NoSync || g.work&mustSync != 0
+	if err == nil {
+		err = l.write(g, sync)
+	}
+	if err == nil {
+		if sync {
+			l.opts.Tracer.Synced(last)
+			l.synced.Store(last)
+		}
+		l.published.Store(last)
+	}
+
+	l.mu.Lock()
+	l.writing = nil
+	if cap(g.frame) <= maxKeptBuffer {
+		l.spare = g.frame
+	}
+	if err != nil {
+		l.failed = err
+	} else if last >= g.first {
+		l.stats.add(last+1-g.first, len(g.frame))
+	}
+	l.mu.Unlock()
+	g.err = err
+	close(g.done)
+	return err
+}
+
+func (l *Log) write(g *group, sync bool) error {
+	s, size := l.segment, int64(0)
+	if g.work&mustRotate != 0 || g.work&mustShrink != 0 && s.size > minSegmentSize {
+		size = minSegmentSize
+	} else if s.offset > headerSize && s.offset+int64(len(g.frame))+frameHeaderSize > s.size {
+		size = min(2*s.size, maxSegmentSize)
+	}
+	var err error
+	if size != 0 {
+		if s, err = l.files.rotate(s, g.first, size); err != nil {
+			return fmt.Errorf("start a log segment: %w", err)
+		}
+		l.segment = s
+	}
+	if len(g.frame) > frameHeaderSize {
+		err = s.write(g.frame, g.first)
+	}
+	if err == nil && sync {
+		err = s.sync()
+	}
+	return err
+}
+
+// After returns the position from which replay yields the records after seq,
+// which must be durable.
+func (l *Log) After(seq uint64) Position {
+	return Position{ID: l.files.id, Segment: l.files.holding(seq), Seq: seq}
+}
+
+// Trim frees the segments before p. Record p durably first.
+func (l *Log) Trim(p Position) error { return l.files.trim(p.Segment) }
+
+// Close makes every record durable and closes the log. It returns the position
+// after its end: once the caller has recorded that, Trim removes every file.
+func (l *Log) Close() (Position, error) {
+	l.mu.Lock()
+	err := l.joinAndUnlock(mustSync)
+
+	l.mu.Lock()
+	closed, writing := errors.Is(l.failed, ErrClosed), l.writing
+	l.failed = ErrClosed
+	l.mu.Unlock()
+	if closed {
+		return Position{}, ErrClosed
+	}
+	if writing != nil {
+		<-writing.done
+	}
+	l.files.mu.Lock()
+	l.files.resting = true
+	l.files.mu.Unlock()
+	end := Position{ID: l.files.id, Segment: l.segment.number + 1, Seq: l.synced.Load(), Closed: true}
+	return end, errors.Join(err, l.segment.file.Close())
+}
+
+// Stats counts what a [Log] has done since it was opened.
+type Stats struct {
+	Groups       uint64 // frames written, each with one sync
+	Records      uint64
+	LargestGroup uint64 // in records
+	BytesWritten int64
+}
+
+func (s *Stats) add(records uint64, bytes int) {
+	s.Groups++
+	s.Records += records
+	s.LargestGroup = max(s.LargestGroup, records)
+	s.BytesWritten += int64(bytes)
+}
+
+// Stats returns the log's counters.
+func (l *Log) Stats() Stats {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.stats
+}
+
+// DiskSize returns the bytes in the log's files.
+func (l *Log) DiskSize() int64 { return l.files.size() }
