@@ -65,8 +65,8 @@ func (f *frame) empty() bool { return len(f.buf) == frameHeaderBytes+8 }
 
 // add encodes e as having happened at now.
 func (f *frame) add(e *Event, now time.Duration) {
-	at := len(f.buf)
-	b := append(f.buf, byte(e.Kind), byte(e.Mode&3|e.From&3<<2), 0)
+	b, at := f.buf, len(f.buf)
+	b = append(b, byte(e.Kind), byte(e.Mode&3|e.From&3<<2), 0)
 	var present byte
 	if now > f.last.time {
 		present |= withTime

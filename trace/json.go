@@ -167,10 +167,13 @@ func (d *jsonDecoder) decode(line []byte, e *Event) error {
 		return d.reject(errors.New("expected a JSON object, one event to a line"))
 	}
 	var j jsonEvent
+	var mistyped *json.UnmarshalTypeError
 	err := json.Unmarshal(line, &j)
 	switch {
 	case j.Version > version:
 		return versionError(j.Version)
+	case errors.As(err, &mistyped):
+		return d.reject(fmt.Errorf("%q cannot be a JSON %.40s", mistyped.Field, mistyped.Value))
 	case err != nil && d.lines.Err() != nil:
 		return d.lines.Err()
 	case err != nil && d.started && !json.Valid(line) && line[len(line)-1] != '}' && !d.lines.Scan():

@@ -130,7 +130,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{start + `{"kind":"end"}` + "\n" + start, trace.ErrDamaged, "line 3: data follows the end"},
 		{start + `{"kind":"put","lock":`, trace.ErrCut, "within line 2"},
 		{start + `{"kind":"put","lock":` + "\n" + start, trace.ErrDamaged, "line 2"},
-		{start + `{"kind":"put","lock":"1"}`, trace.ErrDamaged, "lock"},
+		{start + `{"kind":"put","lock":"1"}`, trace.ErrDamaged, `"lock" cannot be a JSON string`},
 		{start + `{"kind":"put"}`, trace.ErrDamaged, "put has no lock"},
 		{start + `{"kind":"glock"}`, trace.ErrDamaged, `"glock"`},
 		{start + `{"kind":"queue","lock":1,"owner":1}`, trace.ErrDamaged, "not NL, SH or EX"},

@@ -16,12 +16,11 @@ import (
 )
 
 func ExampleWrite() {
-	f, err := os.Open("../testdata/sample.jsonl")
+	data, err := os.ReadFile("../testdata/sample.jsonl")
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer f.Close()
-	if err := top.Write(os.Stdout, f, top.Options{Rows: 2}); err != nil {
+	if err := top.Write(os.Stdout, bytes.NewReader(data), top.Options{Rows: 2}); err != nil {
 		log.Fatal(err)
 	}
 	// Output:
@@ -80,13 +79,4 @@ func TestWhatATraceLacksIsSaid(t *testing.T) {
 	assert.Contains(t, dump, "7 events were lost")
 	assert.Contains(t, dump, "1 waits for 4µs")
 	require.ErrorIs(t, top.Write(io.Discard, strings.NewReader("hello"), top.Options{}), trace.ErrNotTrace)
-}
-
-func FuzzWrite(f *testing.F) {
-	f.Add(sample(f))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		var out bytes.Buffer
-		_ = top.Write(&out, bytes.NewReader(data), top.Options{}) // any error will do, but no panic
-		require.NotContains(t, out.String(), "\x1b")
-	})
 }

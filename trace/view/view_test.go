@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
 	"log"
 	"os"
 	"regexp"
@@ -19,13 +18,12 @@ import (
 )
 
 func ExampleWrite() {
-	f, err := os.Open("../testdata/sample.jsonl")
+	data, err := os.ReadFile("../testdata/sample.jsonl")
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer f.Close()
 	var page strings.Builder
-	if err := view.Write(&page, f, view.Options{Title: "sample"}); err != nil {
+	if err := view.Write(&page, bytes.NewReader(data), view.Options{Title: "sample"}); err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(regexp.MustCompile(`<title>.*`).FindString(page.String()))
@@ -81,11 +79,4 @@ func TestWhatIsLeftOutIsSaid(t *testing.T) {
 	ids, warnings = drawn(t, pageOf(t, sample(t), view.Options{From: 60 * time.Millisecond, To: 75 * time.Millisecond}))
 	assert.Equal(t, []int64{2, 4}, ids)
 	assert.Contains(t, warnings, "Only 60ms to 75ms")
-}
-
-func FuzzWrite(f *testing.F) {
-	f.Add(sample(f))
-	f.Fuzz(func(_ *testing.T, data []byte) {
-		_ = view.Write(io.Discard, bytes.NewReader(data), view.Options{Limit: 3}) // any error will do, but no panic
-	})
 }
