@@ -8,6 +8,8 @@ const (
 	maxCachedBytes = 32 << 10 // no sublock larger than this, value included, is cached
 	maxSpareBytes  = 256      // nor is a buffer larger than this recycled
 
+	freeRanges = 16 // ranges that a table caches at first sight
+
 	hitPoints = 4  // the most points that hits alone can earn
 	maxPoints = 64 // the most that hints can
 
@@ -18,15 +20,27 @@ const (
 // reward gives s a point for being asked for, and the caller's hint. A sublock
 // that has none is not cached.
 func (s *sublock) reward(hint int) {
-	if hint < 0 {
-		return
-	}
 	if s.points < hitPoints {
 		s.points++
 	}
 	if hint > 0 {
 		s.points = uint8(min(int(s.points)+min(hint, maxPoints), maxPoints))
 	}
+}
+
+// welcomes reports whether s, which has no points, may earn one. Where another
+// cached sublock has a price (the budget is spent, or it would deepen a tree that
+// every request searches), only an extent that has been seen before is worth it.
+func (t *table) welcomes(s *sublock) bool {
+	m := t.m
+	ranges := t.claims[Shared].ranges.size + t.claims[Exclusive].ranges.size
+	if m.cached.Load() < m.budget-m.budget/64-2*sublockBytes && (s.shape == oneKey || ranges < freeRanges) {
+		return true
+	}
+	b := t.bucket(s.hash)
+	seen := b.ghost == s.hash
+	b.ghost = s.hash
+	return seen
 }
 
 // keep reports whether s, which is not in use, stays in the cache.
@@ -37,9 +51,8 @@ func (t *table) keep(s *sublock) bool {
 
 // charge makes the budget cover s with a buffer of the given size, if it can.
 //
-// When it cannot, the newcomer goes without and a sweep is put on account. A
-// stream of keys that are each used once thus turns the cache over slowly, and
-// a key that keeps coming back soon finds room.
+// When it cannot, the newcomer goes without and a sweep is put on account, so a
+// key that keeps coming back soon finds room.
 func (t *table) charge(s *sublock, bufBytes int) bool {
 	if bufBytes <= int(s.charged)-sublockBytes {
 		return true
@@ -84,7 +97,7 @@ func (m *Manager) sweep(buckets int) {
 		t := tables[hand%uint32(len(tables))]
 		t.mu.lock()
 		for ; buckets > 0 && t.hand < len(t.buckets); buckets, t.hand = buckets-1, t.hand+1 {
-			t.sweepBucket(t.buckets[t.hand])
+			t.sweepBucket(t.buckets[t.hand].head)
 		}
 		if t.hand >= len(t.buckets) {
 			t.hand = 0

@@ -88,11 +88,7 @@ func (m *Manager) breakCycle(cycle []edge) {
 	youngest := 0
 	for i, e := range cycle {
 		if b := e.blocker; b.waiting {
-			t := e.waiter.table.Load()
-			e.waiter.passed = append(e.waiter.passed, b.sub.queue(b.mode))
-			e.waiter.unwatch()
-			t.stirred = append(t.stirred, e.waiter)
-			t.wakeStirred()
+			e.waiter.table.Load().pass(e.waiter, b.sub.queue(b.mode))
 			return
 		}
 		if e.waiter.holder.owner.age > cycle[youngest].waiter.holder.owner.age {
@@ -111,6 +107,16 @@ func (m *Manager) breakCycle(cycle []edge) {
 			ids[i] = c.Waiter.Owner
 		}
 		m.tracer.Emit(trace.Event{Kind: trace.Deadlock, Owner: ids[0], Cycle: ids})
+	}
+	// Whoever queues behind a holder in the cycle is held up by all its members.
+	// Were the freed lock to go to one of those, it would likely close the same
+	// cycle again, and so on through the whole queue.
+	for i, e := range cycle {
+		for mode := Shared; mode <= Exclusive && i != youngest; mode++ {
+			if mode.conflicts(e.blocker.mode) {
+				e.waiter.table.Load().pass(e.waiter, e.blocker.sub.queue(mode))
+			}
+		}
 	}
 	victim := cycle[youngest].waiter
 	t := victim.table.Load()

@@ -17,12 +17,32 @@ const (
 
 // An index finds a table's sublocks by exact extent and by overlap.
 type index struct {
-	buckets []*sublock // a chained hash table; the length is a power of two
+	buckets []bucket // a chained hash table; the length is a power of two
 	count   int
 
 	// claims is indexed by Shared and Exclusive. Keeping them apart spares a
 	// reader from walking over other readers.
 	claims [Exclusive + 1]claims
+}
+
+type bucket struct {
+	head   *sublock
+	filter uint32 // the marks of the chain, so that a miss seldom has to walk it
+	ghost  uint32 // the hash of the last extent here that the cache turned away
+}
+
+func mark(hash uint32) uint32 { return 1 << (hash >> 27) }
+
+// unlink removes s from the chain that starts at *link, and returns the marks
+// of what remains. It reads nothing beyond s.
+func unlink(link **sublock, s *sublock) uint32 {
+	u := *link
+	if u == s {
+		*link = s.chain
+		return s.chainMarks
+	}
+	u.chainMarks = unlink(&u.chain, s)
+	return u.chainMarks | mark(u.hash)
 }
 
 // claims are the sublocks that have one claim.
@@ -35,12 +55,12 @@ type claims struct {
 	unsorted []*sublock
 }
 
-func (x *index) bucket(hash uint32) **sublock { return &x.buckets[hash&uint32(len(x.buckets)-1)] }
+func (x *index) bucket(hash uint32) *bucket { return &x.buckets[hash&uint32(len(x.buckets)-1)] }
 
 // all yields every sublock. None may be added or removed meanwhile.
 func (x *index) all(yield func(*sublock) bool) {
-	for _, s := range x.buckets {
-		for ; s != nil; s = s.chain {
+	for _, b := range x.buckets {
+		for s := b.head; s != nil; s = s.chain {
 			if !yield(s) {
 				return
 			}
@@ -55,7 +75,11 @@ func (t *table) findOrCreate(p *piece) *sublock {
 		sum = bits.RotateLeft64(sum, 17) ^ maphash.Bytes(t.m.seed, p.End)
 	}
 	hash := uint32(sum)
-	for s := *t.bucket(hash); s != nil; s = s.chain {
+	b := t.bucket(hash)
+	if b.filter&mark(hash) == 0 {
+		return t.create(p, hash)
+	}
+	for s := b.head; s != nil; s = s.chain {
 		if s.hash == hash && s.shape == p.shape && bytes.Equal(s.buf[:s.startLen], p.Start) &&
 			(s.shape != bounded || bytes.Equal(s.buf[s.startLen:s.extentLen], p.End)) {
 			return s
@@ -94,7 +118,8 @@ func (x *index) insert(s *sublock) {
 
 func (x *index) link(s *sublock) {
 	b := x.bucket(s.hash)
-	s.chain, *b = *b, s
+	s.chain, s.chainMarks = b.head, b.filter
+	b.head, b.filter = s, b.filter|mark(s.hash)
 }
 
 // remove takes s out of the hash table and every tree.
@@ -102,10 +127,7 @@ func (t *table) remove(s *sublock) {
 	t.file(s, Null)
 	t.forget(s)
 	b := t.bucket(s.hash)
-	for *b != s {
-		b = &(*b).chain
-	}
-	*b = s.chain
+	b.filter = unlink(&b.head, s)
 	if t.count--; t.count < len(t.buckets)/16 && len(t.buckets) > 64*minBuckets {
 		t.rehash(len(t.buckets) / 4)
 	}
@@ -113,9 +135,9 @@ func (t *table) remove(s *sublock) {
 
 func (x *index) rehash(size int) {
 	old := x.buckets
-	x.buckets = make([]*sublock, size)
-	for _, s := range old {
-		for s != nil {
+	x.buckets = make([]bucket, size)
+	for _, b := range old {
+		for s := b.head; s != nil; {
 			next := s.chain
 			x.link(s)
 			s = next

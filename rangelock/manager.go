@@ -66,14 +66,18 @@ type Manager struct {
 // cacheLine keeps a field that is often written apart from its neighbours.
 type cacheLine [64]byte
 
-// A mutex is a sync.Mutex that tests can watch.
+// A mutex is a sync.Mutex that tests can watch, and that polls before it sleeps.
+// A plain one sleeps at once whenever other goroutines are ready to run, and an
+// owner put to sleep with locks held starts a convoy.
 type mutex struct {
 	mu    sync.Mutex
 	watch func(m *mutex, held bool)
 }
 
 func (m *mutex) lock() {
-	m.mu.Lock()
+	if !m.mu.TryLock() && !poll(m.mu.TryLock) {
+		m.mu.Lock()
+	}
 	if m.watch != nil {
 		m.watch(m, true)
 	}

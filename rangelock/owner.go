@@ -2,6 +2,7 @@ package rangelock
 
 import (
 	"context"
+	"errors"
 	"runtime"
 
 	"github.com/boltwork/boltwork/keys"
@@ -10,6 +11,15 @@ import (
 
 // spareHolders is how many holders an owner keeps for its next transaction.
 const spareHolders = 1024
+
+// maxYields is how often an owner that holds nothing steps aside, when it finds
+// others queued, before it joins them. A holder that has lost its processor
+// thus gets one back while the queue is short. Otherwise every goroutine would
+// pile up behind it, and a queue of sleepers, once long, stays long.
+const maxYields = 6
+
+// errAgain tells the caller of take to ask again.
+var errAgain = errors.New("rangelock: ask again")
 
 // An Owner takes locks one at a time and releases them all together; what lies
 // between is a transaction. Its own locks never conflict with one another. One
@@ -98,7 +108,8 @@ func (o *Owner) AcquireKey(ctx context.Context, key []byte, q Request) (Slot, er
 		return Slot{}, ErrMode
 	}
 	o.activate()
-	p := piece{Request: q, Range: Range{Start: key}, shape: oneKey}
+	var p piece
+	p.Request, p.Start, p.shape = q, key, oneKey
 	if o.learned != nil {
 		p.learned = o.learned.overlaps(keys.Single(key))
 	}
@@ -106,6 +117,9 @@ func (o *Owner) AcquireKey(ctx context.Context, key []byte, q Request) (Slot, er
 		l := o.m.layout.Load()
 		if t := l.tableOf(key); o.m.enter(l, t) {
 			got, err := o.take(ctx, t, &p)
+			if err == errAgain { //nolint:errorlint // never wrapped
+				continue
+			}
 			if err != nil {
 				return Slot{}, err
 			}
@@ -195,6 +209,9 @@ func (o *Owner) takePieces(ctx context.Context, r Range, q Request) error {
 			continue
 		}
 		got, err := o.take(ctx, l.stripes[i], &p)
+		if err == errAgain { //nolint:errorlint // never wrapped
+			continue
+		}
 		if err != nil {
 			return err
 		}
@@ -218,6 +235,10 @@ func (o *Owner) take(ctx context.Context, t *table, p *piece) (taken, error) {
 	var err error
 	switch out {
 	case granted:
+	case jammed:
+		p.yields++
+		runtime.Gosched()
+		return got, errAgain
 	case refused:
 		err = ErrWouldBlock
 	case shut:

@@ -84,6 +84,15 @@ func (u *sublock) blocker(w *waiter) *holder {
 	return u.opponent(w.holder)
 }
 
+// jams reports whether h would queue on its own sublock behind a waiting owner.
+func (u *sublock) jams(h *holder) bool {
+	if u.queue(Exclusive).head != nil || h.mode == Exclusive && u.hasWaiters() {
+		return true
+	}
+	g := u.opponent(h)
+	return g != nil && g.owner.wait.asleep.Load()
+}
+
 // blockers yields enough of w's blockers that every owner for which w waits,
 // directly or not, is either one of theirs or waits only for owners that are
 // reached through them. A waiter that has passed nobody waits for all that those
@@ -131,7 +140,7 @@ func (t *table) culprit(w *waiter) (found *holder) {
 // enqueue makes w wait, watching blocker.
 func (t *table) enqueue(w *waiter, blocker *holder) outcome {
 	t.stats.Waits++
-	w.ticket = t.m.clock.Add(1)
+	w.ticket, w.leader = t.m.clock.Add(1), blocker.owner
 	w.watch(blocker)
 	if t.m.tracer.On() {
 		t.traceWait(w.holder, blocker)
@@ -143,9 +152,6 @@ func (t *table) enqueue(w *waiter, blocker *holder) outcome {
 	t.waiters.Add(1)
 	w.table.Store(t)
 	out := queued
-	if !blocker.owner.waits() {
-		out = queuedNext
-	}
 	if len(w.holder.owner.held) > 0 {
 		t.blockers(w, func(b *holder) bool {
 			if b.owner.waits() {
@@ -180,8 +186,27 @@ func (w *waiter) unwatch() {
 // stir sets aside the watchers of h for another look.
 func (t *table) stir(h *holder) {
 	for h.watchers != nil {
-		t.stirred = append(t.stirred, h.watchers)
-		h.watchers.unwatch()
+		t.stirOne(h.watchers)
+	}
+}
+
+// stirOne keeps the waiters that have passed a queue on top of t.stirred, so
+// that they are served before those whom they passed.
+func (t *table) stirOne(w *waiter) {
+	w.unwatch()
+	i := len(t.stirred)
+	for len(w.passed) == 0 && i > 0 && len(t.stirred[i-1].passed) > 0 {
+		i--
+	}
+	t.stirred = slices.Insert(t.stirred, i, w)
+}
+
+// pass lets the sleeping w go ahead of q.
+func (t *table) pass(w *waiter, q *queue) {
+	if q.head != nil && !slices.Contains(w.passed, q) {
+		w.passed = append(w.passed, q)
+		t.stirOne(w)
+		t.wakeStirred()
 	}
 }
 

@@ -46,14 +46,15 @@ type sublock struct {
 	node    *node    // its place in a tree of claims, if it is in one
 	hotNode *node    // its place in the tree of hot ranges, if it is in it
 
-	id        uint64
-	seq       uint64 // with expiry and found, the rest of the cached value
-	expiry    int64
-	startLen  int
-	extentLen int
-	hash      uint32
-	position  int32 // its place among the unsorted keys, if it is filed without a node
-	charged   int32 // bytes charged to the budget
+	id         uint64
+	seq        uint64 // with expiry and found, the rest of the cached value
+	expiry     int64
+	startLen   int
+	extentLen  int
+	hash       uint32
+	chainMarks uint32 // see bucket.filter
+	position   int32  // its place among the unsorted keys, if it is filed without a node
+	charged    int32  // bytes charged to the budget
 
 	shape     shape
 	state     Mode

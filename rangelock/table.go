@@ -31,7 +31,7 @@ type table struct {
 func (m *Manager) newTable(span Range) *table {
 	t := &table{m: m, span: span}
 	t.mu.watch = m.mu.watch
-	t.buckets = make([]*sublock, minBuckets)
+	t.buckets = make([]bucket, minBuckets)
 	return t
 }
 
@@ -41,6 +41,7 @@ type piece struct {
 	Range
 	shape   shape
 	learned bool   // an earlier attempt wanted Exclusive here
+	yields  int    // how often it has stepped aside; see maxYields
 	lockID  uint64 // set if the piece has to wait
 }
 
@@ -50,8 +51,8 @@ type outcome uint8
 const (
 	granted       outcome = iota
 	refused               // it would have to wait
+	jammed                // it would have to wait behind a waiter, and its owner can afford to ask again
 	shut                  // the manager is closed
-	queuedNext            // it waits for an owner that is itself not waiting
 	queued                // it waits, and cannot have closed a cycle
 	queuedInChain         // it holds locks, and waits for an owner that waits too
 )
@@ -71,7 +72,9 @@ func (t *table) request(h *holder, p *piece) (taken, outcome) {
 			return got, granted
 		}
 	}
-	s.reward(p.Points)
+	if p.Points > 0 || p.Points == 0 && held == nil && (s.points > 0 || t.welcomes(s)) {
+		s.reward(p.Points)
+	}
 
 	h.sub, h.mode = s, p.Mode
 	h.holderFlags = holderFlags{read: p.Adaptive && p.Mode == Shared}
@@ -85,6 +88,9 @@ func (t *table) request(h *holder, p *piece) (taken, outcome) {
 		t.stats.Hits++
 		t.promote(h, held)
 		return got, granted
+	}
+	if len(h.owner.held) == 0 && !p.NoWait && p.yields < maxYields && s.jams(h) {
+		return got, jammed
 	}
 	t.stats.Misses++
 	return got, t.miss(h, held, p)

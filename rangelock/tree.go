@@ -10,7 +10,10 @@ import (
 // A tree is an interval tree of sublocks: a treap ordered by Start, in which
 // each node knows which node below it ends last. Parent links let a node be
 // removed without a search.
-type tree struct{ root *node }
+type tree struct {
+	root *node
+	size int
+}
 
 type node struct {
 	Range               // the sublock's extent, in the sublock's memory
@@ -39,7 +42,10 @@ func (m *Manager) unplant(t *tree, n **node) {
 // overlapping yields the sublocks under n that overlap r, in order of Start. It
 // reports whether yield always returned true.
 func (n *node) overlapping(r Range, yield func(*sublock) bool) bool {
-	for n != nil && keys.Below(r.Start, n.last.End) {
+	if n == nil || !keys.Below(r.Start, n.last.End) {
+		return true
+	}
+	for n != nil {
 		if !keys.Below(n.Start, r.End) {
 			n = n.left
 			continue
@@ -54,6 +60,7 @@ func (n *node) overlapping(r Range, yield func(*sublock) bool) bool {
 
 func (t *tree) insert(n *node) {
 	n.last, n.priority = n, rand.Uint32()
+	t.size++
 	link := &t.root
 	for *link != nil {
 		if n.parent = *link; bytes.Compare(n.Start, n.parent.Start) < 0 {
@@ -84,6 +91,7 @@ func (t *tree) remove(n *node) {
 		child = n.right
 	}
 	t.replace(n, child)
+	t.size--
 	// Ties are broken by history, so n may be the last of a distant ancestor
 	// without being that of a near one.
 	for p := n.parent; p != nil; p = p.parent {

@@ -3,6 +3,7 @@ package rangelock
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -10,9 +11,21 @@ import (
 	"github.com/boltwork/boltwork/trace"
 )
 
-// spins is how often a waiter polls before it sleeps: a few microseconds, about
-// what a short transaction on another core needs to finish.
-var spins = 6000
+// poll reports whether done becomes true within about ten microseconds, which
+// is enough for a short transaction on another processor to finish.
+func poll(done func() bool) bool {
+	for i := range 256 {
+		if done() {
+			return true
+		}
+		if i == 16 && runtime.GOMAXPROCS(0) == 1 {
+			break
+		}
+		for range 100 { //nolint:revive // a pause that touches no memory
+		}
+	}
+	return false
+}
 
 // A waiter is an owner's request on the slow path. The owner lends it to a
 // table, whose mutex guards it while table is not nil.
@@ -23,6 +36,7 @@ type waiter struct {
 	ticket uint64   // its place among all waiters
 	passed []*queue // queues that it does not wait for, because they wait for its owner
 	err    error    // the outcome
+	leader *Owner   // its first blocker's owner; polling is worth while as long as that is awake
 
 	// The waiter watches one of its blockers, and is looked at again only when
 	// that one leaves. These link it into the blocker's list of watchers.
@@ -77,21 +91,15 @@ func (o *Owner) await(ctx context.Context, out outcome, p *piece) error {
 	if ctx == nil {
 		ctx = context.Background()
 	}
-	var start time.Time
-	if o.m.tracer.On() {
-		start = time.Now()
-	}
-	switch {
-	case ctx.Err() != nil:
-		o.withdraw(ctx.Err())
-	case out == queuedInChain:
+	if err := ctx.Err(); err != nil {
+		o.withdraw(err)
+	} else if out == queuedInChain {
 		o.m.breakCycles(w)
-	case out == queuedNext:
-		for i := 0; i < spins && w.table.Load() != nil; i++ {
-		}
 	}
-	if w.table.Load() != nil {
-		o.sleep(ctx)
+	poll(func() bool { return !o.waits() || w.leader.wait.asleep.Load() })
+	var slept time.Duration
+	if o.waits() {
+		slept = o.sleep(ctx)
 	}
 
 	err := w.err
@@ -104,14 +112,15 @@ func (o *Owner) await(ctx context.Context, out outcome, p *piece) error {
 			}
 		}
 	}
-	if !start.IsZero() {
-		o.traceLockTime(p.lockID, time.Since(start), err)
+	if o.m.tracer.On() {
+		o.traceLockTime(p.lockID, slept, err)
 	}
 	return err
 }
 
-// sleep parks the goroutine until its request has an outcome.
-func (o *Owner) sleep(ctx context.Context) {
+// sleep parks the goroutine until its request has an outcome, and returns how
+// long that took.
+func (o *Owner) sleep(ctx context.Context) time.Duration {
 	w, start := &o.wait, time.Now()
 	if w.wake == nil {
 		w.wake = make(chan struct{}, 1)
@@ -137,7 +146,9 @@ func (o *Owner) sleep(ctx context.Context) {
 		}
 	}
 	w.asleep.Store(false)
-	o.m.slept.Add(int64(time.Since(start)))
+	slept := time.Since(start)
+	o.m.slept.Add(int64(slept))
+	return slept
 }
 
 // withdraw fails the owner's request with err, unless it has an outcome already.
