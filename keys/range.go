@@ -124,6 +124,18 @@ func CompareEnds(a, b []byte) int {
 	return bytes.Compare(a, b)
 }
 
+// CommonPrefix returns the length of the prefix that a and b share.
+func CommonPrefix(a, b []byte) int {
+	n, most := 0, min(len(a), len(b))
+	for n+8 <= most && [8]byte(a[n:]) == [8]byte(b[n:]) {
+		n += 8
+	}
+	for n < most && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
 // Quote formats a key for a message: quoted, escaped, and with the middle of
 // a long key left out.
 func Quote(key []byte) string {

@@ -23,7 +23,7 @@ type Change struct {
 type Changes interface {
 	// Cleared returns the parts of r whose old records go, ascending and disjoint.
 	Cleared(r keys.Range) []keys.Range
-	// Measure returns whether any change lies in r, and the total [Weight] of
+	// Measure returns whether any change lies in r, and the live bytes of
 	// the records put there; that may be an overestimate.
 	Measure(r keys.Range) (changed bool, weight int64, err error)
 	// Each visits the changes in r in ascending order, one for a key, until

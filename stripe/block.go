@@ -13,10 +13,11 @@ type Record struct {
 	Expiry     int64 // Unix nanoseconds, or 0 for never
 }
 
-// Weight is what a record counts for in a shard's live bytes.
-func Weight(key, value []byte) int64 { return int64(len(key) + len(value) + recordOverhead) }
+// RecordOverhead is what a record counts for in a shard's live bytes, besides
+// its key and value.
+const RecordOverhead = 32
 
-const recordOverhead = 32
+func (r *Record) weight() int64 { return int64(len(r.Key) + len(r.Value) + RecordOverhead) }
 
 func (r *Record) expired(now int64) bool { return r.Expiry != 0 && r.Expiry <= now }
 

@@ -49,7 +49,7 @@ type expiryClass struct {
 
 // count adds r to the summary, or with a sign of -1 takes it away.
 func (s *summary) count(r *Record, sign int64) {
-	weight := sign * Weight(r.Key, r.Value)
+	weight := sign * r.weight()
 	s.Records += sign
 	s.Live += weight
 	if r.Expiry == 0 {

@@ -3,6 +3,8 @@ package stripe
 import (
 	"hash/crc32"
 	"slices"
+
+	"github.com/boltwork/boltwork/keys"
 )
 
 const (
@@ -64,7 +66,7 @@ func (p *packer) add(r *Record) {
 
 // finish ends the current block at end, or as the last block if end is nil.
 func (p *packer) finish(end []byte) {
-	shared := commonPrefix(p.start, end)
+	shared := keys.CommonPrefix(p.start, end)
 	rest := p.start[shared:]
 	base := blockHeaderSize + len(rest) + 2*len(p.offsets)
 	headLen := base + len(p.records)
@@ -102,15 +104,4 @@ func (p *packer) finish(end []byte) {
 func (p *packer) reuse() { p.blocks, p.memory, p.packed = p.blocks[:0], p.memory[:0], 0 }
 
 // separator returns the shortest key that is above a and not above b.
-func separator(a, b []byte) []byte { return b[:commonPrefix(a, b)+1] }
-
-func commonPrefix(a, b []byte) int {
-	n, most := 0, min(len(a), len(b))
-	for n+8 <= most && le.Uint64(a[n:]) == le.Uint64(b[n:]) {
-		n += 8
-	}
-	for n < most && a[n] == b[n] {
-		n++
-	}
-	return n
-}
+func separator(a, b []byte) []byte { return b[:keys.CommonPrefix(a, b)+1] }

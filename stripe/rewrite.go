@@ -102,7 +102,7 @@ func (r *rewriter) copyOld(c *Change) error {
 
 // put accounts for rec, and writes it if keep is set.
 func (r *rewriter) put(rec *Record, keep bool) error {
-	weight := Weight(rec.Key, rec.Value)
+	weight := rec.weight()
 	left := r.job.weight - r.consumed
 	if r.consumed += weight; !keep {
 		return nil

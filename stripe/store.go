@@ -319,3 +319,14 @@ func (s *Store) Close() error {
 	s.layout.Release()
 	return s.lock.Close()
 }
+
+// Remove deletes the shards and the manifest of a store that is closed.
+func Remove(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, e := range entries {
+		if _, shard := parseShardName(e.Name()); shard || e.Name() == ManifestName || e.Name() == vfs.LockName {
+			err = cmp.Or(err, os.Remove(filepath.Join(dir, e.Name())))
+		}
+	}
+	return err
+}

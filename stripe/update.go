@@ -111,7 +111,7 @@ func (u *updater) change(c *Change) error {
 	}
 	if !c.Delete && !c.expired(u.sieve.now) {
 		u.packer.add(&c.Record)
-		u.cost += Weight(c.Key, c.Value)
+		u.cost += c.weight()
 	}
 	return nil
 }

@@ -19,6 +19,7 @@ type Error struct {
 	Offset int64       // the first bad byte, or 0 if that is not known
 	Range  *keys.Range // the keys that the file holds, if it is a shard
 	Reason string
+	Stream bool // it is a backup, not a file of a store
 }
 
 func (e *Error) Error() string {
@@ -28,6 +29,9 @@ func (e *Error) Error() string {
 	}
 	if e.Range != nil {
 		where += ", keys " + e.Range.String()
+	}
+	if e.Stream {
+		return fmt.Sprintf("corrupt %s: %s", where, e.Reason)
 	}
 	return fmt.Sprintf("%v: %s: %s (`boltwork salvage` copies what is still readable)", ErrCorrupt, where, e.Reason)
 }

@@ -1,0 +1,149 @@
+package kv
+
+import (
+	"bytes"
+	"sync/atomic"
+
+	"github.com/boltwork/boltwork/internal/batch"
+	"github.com/boltwork/boltwork/internal/ordered"
+	"github.com/boltwork/boltwork/keys"
+)
+
+// A deleted key stays in the memtable until the next checkpoint, so the scan for
+// a queue's head would cross every job ever taken. Instead, a scan that crosses
+// many dead keys leaves word of a hole: a range that has had no live key since
+// some commit. Later scans jump it. A put into a hole splits it.
+//
+// Holes are only hints, and may be forgotten at any time.
+
+// A holeSet maps each hole to the commit since which it has been empty.
+type holeSet = ordered.Spans[uint64]
+
+const (
+	minHoleCost = 16 // what a run of dead keys must cost, in keys, to be worth a hole
+	seekCost    = 4
+	maxHoles    = 4096
+)
+
+// holes has one writer at a time, and any number of readers. A reader must pick
+// its sequence number before it loads them.
+type holes struct {
+	published atomic.Pointer[holeSet]
+	current   *holeSet // or nil
+}
+
+func (h *holes) load() *holeSet { return h.published.Load() }
+
+func (h *holes) publish() {
+	if h.current.Len() == 0 || h.current.Len() > maxHoles {
+		h.current = nil
+		h.published.Store(nil)
+		return
+	}
+	h.published.Store(h.current.Clone())
+}
+
+// inherit takes over the holes of a version that gets no more commits.
+func (h *holes) inherit(old *holes) {
+	h.current, old.current = old.current, nil
+	h.published.Store(old.load())
+}
+
+func (h *holes) add(r Range, since uint64) {
+	if h.current == nil {
+		h.current = ordered.NewSpans[uint64]()
+	}
+	h.current.Set(r, since)
+	h.publish()
+}
+
+// fill takes the keys that a batch puts out of the holes.
+func (h *holes) fill(writes batch.Reader) {
+	if h.current == nil {
+		return
+	}
+	changed := false
+	var op batch.Op
+	for writes.Next(&op) && h.current.Len() <= maxHoles {
+		if op.Kind == batch.Put && h.current.Find(op.Key) != nil {
+			h.current.Clear(keys.Single(op.Key))
+			changed = true
+		}
+	}
+	if changed {
+		h.publish()
+	}
+}
+
+// learnHole records the hole that a merge of v has found, unless it may have
+// been written to since. It gives up rather than wait for a commit.
+func (db *DB) learnHole(v *version, m *merger) {
+	effort := max(m.longestCost, 1024)
+	hole, ok := m.takeHole()
+	if !ok || !db.mu.TryLock() {
+		return
+	}
+	defer db.mu.Unlock()
+	if db.current.Load() == v && !v.active.MayHaveWritten(hole, m.seq, effort) {
+		v.holes.add(hole, m.settled)
+	}
+}
+
+// deadRuns follows the runs of dead keys that a merge crosses.
+type deadRuns struct {
+	first, last []byte
+	cost        int
+
+	longest     Range
+	longestCost int
+}
+
+func (d *deadRuns) endRun(reverse bool) {
+	if d.cost >= max(minHoleCost, d.longestCost) {
+		if reverse {
+			d.first, d.last = d.last, d.first
+		}
+		d.longest, d.longestCost = Between(bytes.Clone(d.first), keys.Next(d.last)), d.cost
+	}
+	d.cost = 0
+}
+
+func (d *deadRuns) takeHole() (Range, bool) {
+	found := d.longestCost > 0
+	d.longestCost = 0
+	return d.longest, found
+}
+
+// noteDead adds to the run a key that the commit seq deleted. A hole for all to
+// use has only published deletes in it, so that snapshots can use it too.
+func (m *merger) noteDead(key []byte, seq uint64, cost int) {
+	if m.own == nil && seq > m.settled {
+		m.endRun(m.reverse)
+		return
+	}
+	if m.cost == 0 {
+		m.first = key
+	}
+	m.last = key
+	m.cost += cost
+}
+
+// passDead crosses a deleted key, and the hole that it is in.
+func (m *merger) passDead(key []byte, seq uint64) {
+	if hole := m.ownHoles.Find(key); hole != nil && hole.Value <= m.ownSeq {
+		m.noteDead(key, 0, seekCost)
+		m.skip(0, hole.Range)
+		return
+	}
+	hole := m.holes.Find(key)
+	if hole == nil || hole.Value > m.seq {
+		m.noteDead(key, seq, 1)
+		return
+	}
+	m.noteDead(key, max(seq, hole.Value), seekCost)
+	if m.own == nil {
+		m.skip(0, hole.Range)
+	} else {
+		m.skip(1, hole.Range)
+	}
+}

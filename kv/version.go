@@ -1,0 +1,129 @@
+package kv
+
+import (
+	"sync/atomic"
+
+	"golang.org/x/sys/cpu"
+
+	"github.com/boltwork/boltwork/internal/memtable"
+	"github.com/boltwork/boltwork/stripe"
+	"github.com/boltwork/boltwork/trace"
+)
+
+// A version is the places where data lies, newest first. A reader pins one and
+// picks a sequence number, and so sees a fixed state while commits go on.
+type version struct {
+	active *memtable.Table
+	frozen *memtable.Table // being checkpointed, or nil
+	layout *stripe.Layout
+	holes  holes
+
+	// Each lane counts its own readers, so that cores do not share a counter.
+	pins     [laneCount]pin
+	pinned   atomic.Int32 // pins not yet at zero
+	released func()
+}
+
+// A pin keeps a version's shards open. Once at zero it never rises.
+type pin struct {
+	*version
+	count atomic.Int32
+	_     cpu.CacheLinePad
+}
+
+func (p *pin) acquire() bool {
+	for n := p.count.Load(); n > 0; n = p.count.Load() {
+		if p.count.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+// drop reports whether the caller was the version's last user.
+func (p *pin) drop() bool { return p.count.Add(-1) == 0 && p.pinned.Add(-1) == 0 }
+
+func (p *pin) release() {
+	if p.drop() {
+		go p.released() // closing and removing files is no work for a reader
+	}
+}
+
+// installLocked makes v current, and takes over its layout. v is nil at Close.
+// The caller, or the store, holds the old layout too, so this closes no file.
+func (db *DB) installLocked(v *version) {
+	if v != nil {
+		for i := range v.pins {
+			v.pins[i].version = v
+			v.pins[i].count.Store(1)
+		}
+		v.pinned.Store(laneCount)
+		db.versions.Add(1)
+		v.released = func() {
+			v.layout.Release()
+			db.versions.Done()
+		}
+	}
+	if old := db.current.Swap(v); old != nil {
+		for i := range old.pins {
+			if old.pins[i].drop() {
+				old.released()
+			}
+		}
+	}
+}
+
+// pinAt pins the current version, and reads seq while it is still current. So
+// the version has every commit up to seq, and its shards have no later one.
+func (db *DB) pinAt(l *lane, seq func() uint64) (*pin, uint64, error) {
+	for {
+		v := db.current.Load()
+		if v == nil {
+			return nil, 0, ErrClosed
+		}
+		if p := &v.pins[l.index]; p.acquire() {
+			if at := seq(); db.current.Load() == v {
+				return p, at, nil
+			}
+			p.release()
+		}
+	}
+}
+
+// pinPublished is for readers that take no locks, and see only what is durable.
+func (db *DB) pinPublished(l *lane) (*pin, uint64, error) {
+	p, seq, err := db.pinAt(l, db.published)
+	if err == nil && db.tracer.On() {
+		db.tracer.Emit(trace.Event{Kind: trace.Snapshot, Seq: seq})
+	}
+	return p, seq, err
+}
+
+// get reads key as of seq. The entry's Value is a copy, and its Seq is 0 if it
+// is older than the memtables.
+func (v *version) get(key []byte, seq uint64, e *memtable.Entry) (err error) {
+	if v.active.Get(key, seq, e) || v.frozen != nil && v.frozen.Get(key, seq, e) {
+		if !e.Deleted {
+			e.Value = copyOf(e.Value)
+		}
+		return nil
+	}
+	e.Value, e.Expiry, err = v.layout.Get(key)
+	e.Deleted = e.Value == nil
+	return err
+}
+
+// memory returns the heap that v's memtables hold.
+func (v *version) memory() int64 {
+	if v.frozen == nil {
+		return v.active.Size()
+	}
+	return v.active.Size() + v.frozen.Size()
+}
+
+// copyOf never returns nil, as an empty value is not a missing one.
+func copyOf(b []byte) []byte {
+	c := make([]byte, len(b))
+	copy(c, b)
+	return c
+}
