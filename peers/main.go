@@ -6,10 +6,11 @@ import (
 	"github.com/boltwork/boltwork/internal/bench/cli"
 	"github.com/boltwork/boltwork/internal/bench/engine"
 	"github.com/boltwork/boltwork/internal/bench/engine/boltdb"
+	"github.com/boltwork/boltwork/internal/bench/engine/boltwork"
 )
 
 func main() {
-	cli.Main(append([]engine.Engine{boltdb.Engine}, peers...)...)
+	cli.Main(append([]engine.Engine{boltwork.Engine, boltdb.Engine}, peers...)...)
 }
 
 var peers = []engine.Engine{

@@ -5,6 +5,7 @@ package main
 import (
 	"github.com/boltwork/boltwork/internal/bench/cli"
 	"github.com/boltwork/boltwork/internal/bench/engine/boltdb"
+	"github.com/boltwork/boltwork/internal/bench/engine/boltwork"
 )
 
-func main() { cli.Main(boltdb.Engine) }
+func main() { cli.Main(boltwork.Engine, boltdb.Engine) }
