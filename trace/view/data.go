@@ -12,7 +12,7 @@ import (
 )
 
 // tableRows is the length of each of the page's tables.
-const tableRows = 8
+const tableRows = 6
 
 // data is what the page's script reads. The long lists are flat rows of
 // numbers, in which text and ranges are indexes; model.js names the columns.
@@ -146,7 +146,8 @@ func (d *data) appendParties(numbers []int64, parties ...digest.Party) []int64 {
 }
 
 func (d *data) addTables(t *digest.Tally) {
-	for _, r := range t.Culprits(tableRows) {
+	culprits := t.Culprits(tableRows)
+	for _, r := range culprits {
 		d.TopCulprits = append(d.TopCulprits, row{Name: r.Name(), Holding: r.Range.String(), Waits: r.Waits, Caused: r.Waited, Show: r.Owner})
 	}
 	for _, r := range t.Ranges(tableRows, digest.ByWait) {
@@ -155,6 +156,10 @@ func (d *data) addTables(t *digest.Tally) {
 		}
 	}
 	for _, r := range t.Labels(tableRows, digest.ByWait) {
-		d.TopLabels = append(d.TopLabels, row{Name: digest.QuoteLabel(r.Label), Waits: r.Waits, Waited: r.Waited, Caused: r.Caused, Show: r.Longest.Owner})
+		show := r.Longest.Owner
+		if i := slices.IndexFunc(culprits, func(c *digest.Row) bool { return c.Label == r.Label }); i >= 0 && r.Caused > r.Waited {
+			show = culprits[i].Owner
+		}
+		d.TopLabels = append(d.TopLabels, row{Name: digest.QuoteLabel(r.Label), Waits: r.Waits, Waited: r.Waited, Caused: r.Caused, Show: show})
 	}
 }

@@ -129,7 +129,7 @@ func (d *digester) stall(w *openWait) stall {
 	x := d.blocker(w)
 	for depth := 0; x.owner != nil && x.owner.Owner != w.Owner && depth < maxChain; depth++ {
 		o := x.owner
-		if s.cause = (Party{o.Owner, o.Label, x.held}); depth == 0 {
+		if s.cause = (Party{o.Owner, o.Label, o.stretches.around(x.held)}); depth == 0 {
 			s.blocker = s.cause
 		}
 		if o.longest.Cause.Owner != 0 && o.longest.Cause.Owner != w.Owner && mostly(o.longest.From, o.longest.To) {

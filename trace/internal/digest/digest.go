@@ -13,11 +13,13 @@ import (
 // An owner is a transaction that has not ended.
 type owner struct {
 	Tx
-	released bool
-	failure  trace.Flags // of its last wait
-	queued   uint64      // the sublock that it last queued on
-	wait     *openWait
-	longest  Wait // of its finished waits
+	released  bool
+	failure   trace.Flags // of its last wait
+	queued    uint64      // the sublock that it last queued on
+	wait      *openWait
+	longest   Wait  // of its finished waits
+	request   Range // its last
+	stretches stretches
 }
 
 // A digester follows one trace. It takes the trace as it comes: a dump or a
@@ -130,6 +132,12 @@ func (d *digester) lockEvent(e *trace.Event) {
 		d.ranges[e.Lock] = RangeOf(e)
 	case trace.Put:
 		delete(d.ranges, e.Lock)
+	case trace.Request:
+		d.owner(e.Owner).request = RangeOf(e)
+	case trace.Acquire:
+		if o := d.owner(e.Owner); e.Flags&trace.Undo == 0 {
+			o.stretches.add(o.request)
+		}
 	case trace.Queue:
 		d.owner(e.Owner).queued = e.Lock
 	case trace.Wait:

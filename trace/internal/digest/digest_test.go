@@ -103,3 +103,11 @@ func TestBlamePassesDownAChain(t *testing.T) {
 		assert.EqualValues(t, 4, got.Transactions, name)
 	}
 }
+
+func TestNeighbouringRangesAreShownAsOne(t *testing.T) {
+	got := tally(t, 0, 1000,
+		job{"scan", 1, 100, []string{"c", "d", "x", "b"}},
+		job{"writer", 2, 1, []string{"c1"}},
+	)
+	assert.Equal(t, `["b", "e")`, got.Culprits(1)[0].Range.String())
+}

@@ -147,8 +147,8 @@ function drawHeat() {
       if (sum) image.data.set([...warm.map((c, i) => c + (hot[i] - c) * mix), 30 + 450 * level], 4 * x);
     });
     paint(ctx, image, r * size.heatRow, size.heatRow);
-    const y = Math.max(6, (r + 0.5) * size.heatRow);
-    if (r % every === 0 && y + 5 <= heatRows.length * size.heatRow) caption(ctx, data.ranges[heatRows[r].first], y);
+    const y = (r + 0.5) * size.heatRow;
+    if (r % every === every >> 1 && y + 5 <= heatRows.length * size.heatRow) caption(ctx, data.ranges[heatRows[r].first], y);
   });
   $('heat-scale').textContent = `${Number(peak.toPrecision(2))} waiting`;
 }
