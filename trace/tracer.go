@@ -66,8 +66,18 @@ func (t *Tracer) Emit(e Event) {
 	}
 }
 
+// spins bounds the tries for mu before an emitter sleeps on it. An emitter often
+// holds a lock table's mutex; if it slept at each collision, everyone who needs
+// that table would wait for the scheduler instead of for one short append.
+const spins = 4000
+
 func (t *Tracer) emit(e *Event) {
-	t.mu.Lock()
+	for i := 0; !t.mu.TryLock(); i++ {
+		if i == spins {
+			t.mu.Lock()
+			break
+		}
+	}
 	if t.rec != nil {
 		t.rec.record(e)
 	}

@@ -264,5 +264,12 @@ func BenchmarkEmitTransfer(b *testing.B) {
 	b.Run("off", run)
 	require.NoError(b, tr.Start(io.Discard, trace.Options{Lossless: true}))
 	b.Run("on", run)
+	b.Run("on-parallel", func(b *testing.B) {
+		b.RunParallel(func(pb *testing.PB) {
+			for id := uint64(1); pb.Next(); id++ {
+				emitTransfer(&tr, id)
+			}
+		})
+	})
 	require.NoError(b, tr.Stop())
 }
