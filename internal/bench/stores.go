@@ -48,7 +48,7 @@ func (s *stores) prepare(ctx context.Context, e engine.Engine, job workload.Job,
 
 // copyFile leaves the copy as an engine would have left it: synced, with its
 // holes, and cached in single pages. Larger writes are cached in larger pieces,
-// each of which the kernel later treats as dirty as a whole.
+// each of which the kernel later counts whole as written.
 func copyFile(to, from string, info fs.FileInfo) (err error) {
 	src, err := os.Open(from)
 	if err != nil {

@@ -34,7 +34,7 @@ func open(cfg engine.Config) (engine.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	// One large write would be cached in large pages, which are slower to sync.
+	// One large write would be cached in large pages, each counted whole as written.
 	block := make([]byte, blockSize)
 	for n := 0; n < fileSize && err == nil; n += blockSize {
 		_, err = file.Write(block)
