@@ -114,8 +114,8 @@ func BenchmarkManyKeys(b *testing.B) {
 }
 
 // BenchmarkCachedRead reads under a lock from a million records, with the cache
-// on and off. A miss reads from a stand-in for storage, which takes about as
-// long as a warm bbolt shard.
+// on and off. A miss reads from a stand-in for storage, which takes a
+// microsecond.
 func BenchmarkCachedRead(b *testing.B) {
 	const records = 1_000_000
 	for _, spread := range []string{"skewed", "uniform"} {
@@ -136,24 +136,23 @@ func cachedRead(b *testing.B, opts Options, picks []uint32) {
 	o, ctx, record := New(opts).NewOwner(), b.Context(), make([]byte, 100)
 	var buf [16]byte
 	n, reads := 0, 0
-	once := func(storage time.Duration) {
+	once := func(storage func()) {
 		n++
 		slot, err := o.AcquireKey(ctx, numbered(&buf, uint64(picks[n%len(picks)])), Request{Mode: Shared, Adaptive: true})
 		must(err)
 		if _, ok := slot.Load(); !ok {
 			reads++
-			for start := time.Now(); storage > 0 && time.Since(start) < storage; {
-			}
+			storage()
 			slot.Fill(Value{Data: record, Found: true})
 		}
 		o.Release()
 	}
 	for range len(picks) / 4 {
-		once(0)
+		once(func() {})
 	}
 	reads = 0
 	for b.Loop() {
-		once(time.Microsecond)
+		once(work)
 	}
 	b.ReportMetric(100*(1-float64(reads)/float64(b.N)), "%hits")
 }
@@ -207,6 +206,31 @@ func BenchmarkTransfer(b *testing.B) {
 	}
 }
 
+// BenchmarkScanInsert has many goroutines scan one place, each with an extent of
+// its own, work for about a microsecond, and insert a key there.
+func BenchmarkScanInsert(b *testing.B) {
+	for _, clients := range []int{50, 1000} {
+		b.Run(fmt.Sprint("clients=", clients), func(b *testing.B) {
+			contend(b, clients, func(o *Owner) error {
+				return scanThenInsert(b.Context(), o, work, 0, 2e6+rand.Uint64N(1e6))
+			})
+		})
+	}
+}
+
+// scanThenInsert reads a range of numbered keys, calls between, and locks a key
+// from 1e6 up to 2e6 to write.
+func scanThenInsert(ctx context.Context, o *Owner, between func(), from, to uint64) error {
+	var start, end [16]byte
+	r := Range{Start: numbered(&start, from), End: numbered(&end, to)}
+	if err := o.Acquire(ctx, r, Request{Mode: Shared, Adaptive: true, Points: -1}); err != nil {
+		return err
+	}
+	between()
+	_, err := o.AcquireKey(ctx, numbered(&start, 1e6+rand.Uint64N(1e6)), Request{Mode: Exclusive, Points: -1})
+	return err
+}
+
 // BenchmarkQueue has many goroutines take one of four keys and yield while they
 // hold it, so that nearly all of them are always queued.
 func BenchmarkQueue(b *testing.B) {
@@ -219,8 +243,10 @@ func BenchmarkQueue(b *testing.B) {
 	}
 }
 
+// work keeps the processor busy for a microsecond.
 func work() {
-	for start := time.Now(); time.Since(start) < time.Microsecond; {
+	for start, spent := time.Now(), time.Duration(0); spent < time.Microsecond; {
+		spent = time.Since(start)
 	}
 }
 

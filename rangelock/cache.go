@@ -1,5 +1,7 @@
 package rangelock
 
+import "math/rand/v2"
+
 const (
 	// sublockBytes is what a cached sublock costs besides its buffer: itself, a
 	// tree node, and its share of the index.
@@ -9,12 +11,13 @@ const (
 	maxSpareBytes  = 256      // nor is a buffer larger than this recycled
 
 	freeRanges = 16 // ranges that a table caches at first sight
+	luckyOneIn = 16 // a full cache still takes one new key in so many
 
 	hitPoints = 4  // the most points that hits alone can earn
 	maxPoints = 64 // the most that hints can
 
 	sweepAfter = 16 // refusals that start a sweep
-	sweepRate  = 2  // buckets swept for each
+	sweepRate  = 2  // sublocks swept for each
 )
 
 // reward gives s a point for being asked for, and the caller's hint. A sublock
@@ -40,12 +43,13 @@ func (t *table) welcomes(s *sublock) bool {
 	b := t.bucket(s.hash)
 	seen := b.ghost == s.hash
 	b.ghost = s.hash
-	return seen
+	// A small table remembers few ghosts, and would never grow without some luck.
+	return seen || s.shape == oneKey && rand.Uint32N(luckyOneIn) == 0
 }
 
 // keep reports whether s, which is not in use, stays in the cache.
 func (t *table) keep(s *sublock) bool {
-	useful := s.permit != Null || s.heat >= hotHeat
+	useful := s.permit != Null || s.heat >= hotHeat && !t.m.closed.Load()
 	return useful && s.points > 0 && t.charge(s, cap(s.buf))
 }
 
@@ -88,16 +92,16 @@ func (m *Manager) recycle(s *sublock) {
 	m.sublocks.Put(s)
 }
 
-// sweep is the early cancel. One hand goes round the buckets of all tables, so
-// the budget drifts to whichever are busy. A call covers at most one round.
-func (m *Manager) sweep(buckets int) {
+// sweep is the early cancel: it looks at about n sublocks, in at most one round.
+// One hand goes round all the tables, so the budget drifts to the busy ones.
+func (m *Manager) sweep(n int) {
 	tables := m.layout.Load().tables
-	for i := 0; i < len(tables) && buckets > 0; i++ {
+	for i := 0; i < len(tables) && n > 0; i++ {
 		hand := m.hand.Load()
 		t := tables[hand%uint32(len(tables))]
 		t.mu.lock()
-		for ; buckets > 0 && t.hand < len(t.buckets); buckets, t.hand = buckets-1, t.hand+1 {
-			t.sweepBucket(t.buckets[t.hand].head)
+		for ; n > 0 && t.hand < len(t.buckets); t.hand++ {
+			n -= t.sweepChain(t.buckets[t.hand].head)
 		}
 		if t.hand >= len(t.buckets) {
 			t.hand = 0
@@ -107,10 +111,10 @@ func (m *Manager) sweep(buckets int) {
 	}
 }
 
-// sweepBucket takes a point from each idle sublock in the chain that starts at
-// s, and evicts those that have none left.
-func (t *table) sweepBucket(s *sublock) {
-	for s != nil {
+// sweepChain takes a point from each idle sublock in the chain that starts at s,
+// evicts those that have none left, and returns the chain's length.
+func (t *table) sweepChain(s *sublock) (n int) {
+	for ; s != nil; n++ {
 		next := s.chain
 		if !s.inUse() {
 			if s.points--; s.points == 0 {
@@ -120,4 +124,5 @@ func (t *table) sweepBucket(s *sublock) {
 		}
 		s = next
 	}
+	return n
 }

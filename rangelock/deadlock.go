@@ -28,7 +28,6 @@ type edge struct {
 func (m *Manager) breakCycles(w *waiter) {
 	m.mu.lock()
 	s := &m.search
-	s.tables = s.tables[:0]
 	for _, t := range m.layout.Load().tables {
 		if t.waiters.Load() > 0 {
 			t.mu.lock()
@@ -44,6 +43,7 @@ func (m *Manager) breakCycles(w *waiter) {
 		t.frozen = false
 		t.leave(&todo)
 	}
+	s.tables, s.edges, s.cycle = emptied(s.tables), emptied(s.edges), emptied(s.cycle)
 	m.mu.unlock()
 	m.do(todo)
 }
@@ -59,7 +59,7 @@ func (s *search) findCycle(start *waiter) bool {
 	if !found {
 		return false
 	}
-	s.cycle = s.cycle[:0]
+	s.cycle = emptied(s.cycle)
 	for i := len(s.edges) - 1; i >= 0; i = s.edges[i].parent {
 		s.cycle = append(s.cycle, s.edges[i])
 	}

@@ -209,6 +209,5 @@ func (t *table) sortKeys(c *claims) {
 	for _, s := range c.unsorted {
 		s.node = t.m.plant(&c.keys, s)
 	}
-	clear(c.unsorted)
 	c.unsorted = emptied(c.unsorted)
 }

@@ -39,7 +39,8 @@ type Options struct {
 // called from any goroutine, and it starts none.
 //
 // Lock order: mu, then tables in ascending order. Only who holds mu may hold
-// more than one table.
+// more than one table. (A split also locks its new tables, before anyone else
+// can know of them.)
 type Manager struct {
 	timeout time.Duration
 	budget  int64
@@ -71,7 +72,7 @@ type cacheLine [64]byte
 // owner put to sleep with locks held starts a convoy.
 type mutex struct {
 	mu    sync.Mutex
-	watch func(m *mutex, held bool)
+	watch func(held bool)
 }
 
 func (m *mutex) lock() {
@@ -79,13 +80,13 @@ func (m *mutex) lock() {
 		m.mu.Lock()
 	}
 	if m.watch != nil {
-		m.watch(m, true)
+		m.watch(true)
 	}
 }
 
 func (m *mutex) unlock() {
 	if m.watch != nil {
-		m.watch(m, false)
+		m.watch(false)
 	}
 	m.mu.Unlock()
 }

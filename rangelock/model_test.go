@@ -154,7 +154,7 @@ func (x *model) move(p *player) {
 		}
 		x.m.SetBounds(b)
 	case n < 6:
-		x.m.sweep(x.rng.IntN(2 * minBuckets))
+		x.m.sweep(x.rng.IntN(16))
 	case p.result != nil:
 		if n >= 12 {
 			return

@@ -10,13 +10,7 @@ import (
 )
 
 // spareHolders is how many holders an owner keeps for its next transaction.
-const spareHolders = 1024
-
-// maxYields is how often an owner that holds nothing steps aside, when it finds
-// others queued, before it joins them. A holder that has lost its processor
-// thus gets one back while the queue is short. Otherwise every goroutine would
-// pile up behind it, and a queue of sleepers, once long, stays long.
-const maxYields = 6
+const spareHolders = 4096
 
 // errAgain tells the caller of take to ask again.
 var errAgain = errors.New("rangelock: ask again")
@@ -236,8 +230,7 @@ func (o *Owner) take(ctx context.Context, t *table, p *piece) (taken, error) {
 	switch out {
 	case granted:
 	case jammed:
-		p.yields++
-		runtime.Gosched()
+		p.stepAside()
 		return got, errAgain
 	case refused:
 		err = ErrWouldBlock
@@ -328,7 +321,7 @@ func (o *Owner) Release() {
 
 // chores are what a table leaves for the owner to do outside its mutex.
 type chores struct {
-	sweep int  // buckets to sweep
+	sweep int  // sublocks to sweep
 	split bool // a sublock that held up a split is out of use
 	woke  bool // a sleeping waiter was granted its lock
 }

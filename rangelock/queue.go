@@ -51,11 +51,21 @@ func (t *table) holdsAgainst(o *Owner, u *sublock, mode Mode) (found bool) {
 	return found
 }
 
+// hasPassed looks from the end, where the queue in question nearly always is.
+func (w *waiter) hasPassed(q *queue) bool {
+	for _, passed := range slices.Backward(w.passed) {
+		if passed == q {
+			return true
+		}
+	}
+	return false
+}
+
 // ahead returns the last holder in u's queue for mode that blocks w, or nil.
 func (u *sublock) ahead(w *waiter, mode Mode) *holder {
 	q, h := u.queue(mode), w.holder
 	switch {
-	case q.head == nil, !mode.conflicts(h.mode), q.head.ticket() >= w.ticket, slices.Contains(w.passed, q):
+	case q.head == nil, !mode.conflicts(h.mode), q.head.ticket() >= w.ticket, w.hasPassed(q):
 		return nil
 	case q.head.prev.ticket() < w.ticket:
 		return q.head.prev
@@ -84,13 +94,9 @@ func (u *sublock) blocker(w *waiter) *holder {
 	return u.opponent(w.holder)
 }
 
-// jams reports whether h would queue on its own sublock behind a waiting owner.
-func (u *sublock) jams(h *holder) bool {
-	if u.queue(Exclusive).head != nil || h.mode == Exclusive && u.hasWaiters() {
-		return true
-	}
-	g := u.opponent(h)
-	return g != nil && g.owner.wait.asleep.Load()
+// outlasts reports whether h is likely to leave after other, which may be nil.
+func (h *holder) outlasts(other *holder) bool {
+	return other == nil || h.waiting && (!other.waiting || h.ticket() > other.ticket())
 }
 
 // blockers yields enough of w's blockers that every owner for which w waits,
@@ -203,7 +209,7 @@ func (t *table) stirOne(w *waiter) {
 
 // pass lets the sleeping w go ahead of q.
 func (t *table) pass(w *waiter, q *queue) {
-	if q.head != nil && !slices.Contains(w.passed, q) {
+	if q.head != nil && !w.hasPassed(q) {
 		w.passed = append(w.passed, q)
 		t.stirOne(w)
 		t.wakeStirred()
@@ -213,8 +219,9 @@ func (t *table) pass(w *waiter, q *queue) {
 // wakeStirred grants each stirred waiter, or finds it another blocker to watch.
 func (t *table) wakeStirred() {
 	for len(t.stirred) > 0 {
-		w := t.stirred[len(t.stirred)-1]
-		t.stirred = t.stirred[:len(t.stirred)-1]
+		top := len(t.stirred) - 1
+		w := t.stirred[top]
+		t.stirred = slices.Delete(t.stirred, top, top+1)
 
 		var blocker *holder
 		t.rivals(w.holder.sub, w.holder.mode, func(u *sublock) bool {

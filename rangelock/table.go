@@ -3,6 +3,7 @@ package rangelock
 import (
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/boltwork/boltwork/trace"
 )
@@ -29,20 +30,18 @@ type table struct {
 }
 
 func (m *Manager) newTable(span Range) *table {
-	t := &table{m: m, span: span}
-	t.mu.watch = m.mu.watch
-	t.buckets = make([]bucket, minBuckets)
-	return t
+	return &table{m: m, span: span, index: index{buckets: make([]bucket, minBuckets)}}
 }
 
 // A piece is the part of a request that lies in one table.
 type piece struct {
 	Request
 	Range
-	shape   shape
-	learned bool   // an earlier attempt wanted Exclusive here
-	yields  int    // how often it has stepped aside; see maxYields
-	lockID  uint64 // set if the piece has to wait
+	shape      shape
+	learned    bool // an earlier attempt wanted Exclusive here
+	yields     int  // how often it has stepped aside; see stepAside
+	firstYield time.Duration
+	lockID     uint64 // set if the piece has to wait
 }
 
 // An outcome is a table's answer to a request.
@@ -89,11 +88,11 @@ func (t *table) request(h *holder, p *piece) (taken, outcome) {
 		t.promote(h, held)
 		return got, granted
 	}
-	if len(h.owner.held) == 0 && !p.NoWait && p.yields < maxYields && s.jams(h) {
-		return got, jammed
+	out := t.miss(h, held, p)
+	if out != jammed {
+		t.stats.Misses++
 	}
-	t.stats.Misses++
-	return got, t.miss(h, held, p)
+	return got, out
 }
 
 // miss queues h, demotes the cached states in its way, and grants it unless a
@@ -101,26 +100,11 @@ func (t *table) request(h *holder, p *piece) (taken, outcome) {
 func (t *table) miss(h, held *holder, p *piece) outcome {
 	s, w := h.sub, &h.owner.wait
 	w.holder, w.held, w.ticket, w.passed = h, held, lastTicket, w.passed[:0]
-
-	var blocker *holder
-	crowded := false
-	t.rivals(s, h.mode, func(u *sublock) bool {
-		if u != s {
-			t.scratch = append(t.scratch, u)
-			crowded = crowded || u.inUse()
-		}
-		if u.hasWaiters() {
-			t.passQueues(w, u)
-		}
-		if blocker == nil {
-			blocker = u.blocker(w)
-		}
-		return blocker == nil || !p.NoWait
-	})
-	if blocker != nil && p.NoWait {
+	blocker, crowded, out := t.survey(w, p)
+	if out != queued {
 		t.scratch = emptied(t.scratch)
 		t.settle(s)
-		return refused
+		return out
 	}
 
 	h.waiting = true
@@ -132,7 +116,9 @@ func (t *table) miss(h, held *holder, p *piece) outcome {
 		}
 		t.demote(u, h.mode.tolerates(), h.owner)
 	}
-	t.scratch = emptied(t.scratch)
+	if len(t.scratch) > 0 {
+		t.scratch = emptied(t.scratch)
+	}
 
 	if blocker == nil {
 		t.grant(w, crowded)
@@ -144,6 +130,34 @@ func (t *table) miss(h, held *holder, p *piece) outcome {
 	p.lockID = s.id
 	t.refile(s)
 	return t.enqueue(w, blocker)
+}
+
+// survey lists in t.scratch the other sublocks whose claims conflict with w. It
+// returns the blocker to watch, if any, and whether one of them is in use. It
+// stops early, with refused or jammed, if p is not to be queued.
+func (t *table) survey(w *waiter, p *piece) (blocker *holder, crowded bool, out outcome) {
+	h, out := w.holder, queued
+	mayYield := len(h.owner.held) == 0 && p.yields < maxYields
+	t.rivals(h.sub, h.mode, func(u *sublock) bool {
+		if u != h.sub {
+			t.scratch = append(t.scratch, u)
+			crowded = crowded || u.inUse()
+		}
+		if u.hasWaiters() {
+			t.passQueues(w, u)
+		}
+		switch b := u.blocker(w); {
+		case b == nil:
+		case p.NoWait:
+			out = refused
+		case mayYield && (b.waiting || b.owner.wait.asleep.Load()):
+			out = jammed
+		case b.outlasts(blocker):
+			blocker = b
+		}
+		return out == queued
+	})
+	return blocker, crowded, out
 }
 
 // overlapOwn notes that the owner of the holder own wants Exclusive on p, which
@@ -321,7 +335,6 @@ func (t *table) close() {
 	}
 	t.stirred = nil
 	for _, s := range slices.Collect(t.all) {
-		s.heat = 0
 		if s.inUse() {
 			t.demote(s, Null, nil)
 		} else {
@@ -330,10 +343,12 @@ func (t *table) close() {
 	}
 }
 
-// emptied returns s with no elements, and without its memory if that is large.
+// emptied returns s with no elements and no pointers left behind, and without
+// its memory if that is large.
 func emptied[T any](s []T) []T {
 	if cap(s) > 1024 {
 		return nil
 	}
+	clear(s)
 	return s[:0]
 }

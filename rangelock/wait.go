@@ -21,11 +21,34 @@ func poll(done func() bool) bool {
 		if i == 16 && runtime.GOMAXPROCS(0) == 1 {
 			break
 		}
-		for range 100 { //nolint:revive // a pause that touches no memory
+		for range 100 { // a pause that touches no memory
 		}
 	}
 	return false
 }
+
+// The limits of stepAside for one request.
+const (
+	maxYields    = 32
+	maxYieldTime = 5 * time.Millisecond
+)
+
+// stepAside is what an owner that holds nothing does, for a while, instead of
+// joining a queue. A holder that has lost its processor thus gets one back while
+// the queue is short. Otherwise every goroutine would pile up behind it, and a
+// queue of sleepers, once long, stays long.
+func (p *piece) stepAside() {
+	if p.yields++; p.yields == 1 {
+		p.firstYield = time.Since(epoch)
+	}
+	runtime.Gosched()
+	if time.Since(epoch)-p.firstYield > maxYieldTime {
+		p.yields = maxYields
+	}
+}
+
+// epoch lets a piece keep a time in one word.
+var epoch = time.Now()
 
 // A waiter is an owner's request on the slow path. The owner lends it to a
 // table, whose mutex guards it while table is not nil.
