@@ -38,6 +38,7 @@ func (r *Record) expired(now int64) bool { return r.Expiry != 0 && r.Expiry <= n
 const (
 	blockHeaderSize = 12
 	largeRefSize    = 12
+	maxNameSize     = 1 << 15 // bbolt's limit on a key
 	maxInlineValue  = 1536
 
 	flagExpires = 1
@@ -68,8 +69,7 @@ type block struct {
 }
 
 func (b *block) decode(seed uint32, name, data []byte) error {
-	const maxName = 1 << 15 // bbolt's limit on a key
-	if len(name) == 0 || len(name) > maxName || len(data) < blockHeaderSize {
+	if len(name) == 0 || len(name) > maxNameSize || len(data) < blockHeaderSize {
 		return errBlockMalformed
 	}
 	headLen := int(le.Uint16(data[4:]))

@@ -25,7 +25,7 @@ type builder struct {
 
 func (s *Store) newBuilder(start []byte, applied uint64, now int64) (*builder, error) {
 	b := &builder{store: s}
-	b.label = label{Store: s.manifest.Store, Shard: s.nextShard.Add(1) - 1, Applied: applied, summary: summary{Born: now}}
+	b.label = label{Store: s.manifest.Store, Shard: s.nextShard.Add(1) - 1, Applied: applied, Through: applied, summary: summary{Born: now}}
 	b.label.Range.Start = start
 	b.packer = packer{seed: b.label.seed(), target: headTarget, summary: &b.label.summary}
 	b.path = s.path(shardName(b.label.Shard))

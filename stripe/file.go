@@ -142,7 +142,7 @@ func (f *file) inspect() (p pages, freelist uint32, err error) {
 		return p, 0, err
 	}
 	if p, err = readMeta(f.os, info.Size()); err == nil {
-		freelist, err = p.checkFreelist()
+		freelist, err = p.readFreelist(func(uint64) {})
 	}
 	if err == nil {
 		err = p.checkTree(p.root, reach{leaves: true})

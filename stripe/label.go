@@ -20,6 +20,7 @@ type label struct {
 	Shard   uint64
 	Range   keys.Range
 	Applied uint64 // no later commit is in the file
+	Through uint64 // every commit up to this one is
 	Patched bool   // it has been updated in place
 	summary
 }

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/boltwork/boltwork/keys"
 )
 
 // FormatVersion is the version of the store's files that this code reads and writes.
@@ -52,6 +54,15 @@ type shardEntry struct {
 	Applied  uint64
 	Txid     uint64 // bbolt's count of commits
 	Freelist uint32 // the checksum of bbolt's freelist as of Txid
+}
+
+// bounds returns the keys of shard i.
+func (m manifest) bounds(i int) keys.Range {
+	r := keys.Range{Start: m.Shards[i].Start}
+	if i+1 < len(m.Shards) {
+		r.End = m.Shards[i+1].Start
+	}
+	return r
 }
 
 func (m manifest) encode() []byte {

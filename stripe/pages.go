@@ -44,32 +44,43 @@ type pages struct {
 	root, freelist, count, txid uint64
 }
 
-// readMeta picks the commit that bbolt would: the later of the valid two.
+// readMeta picks the commit that bbolt would, and checks that the file holds it.
 func readMeta(file io.ReaderAt, size int64) (pages, error) {
-	best := pages{file: file}
+	p, valid, err := readMetas(file)
+	switch {
+	case size < 2*pageSize:
+		err = fmt.Errorf("file is cut to %d bytes", size)
+	case err != nil:
+	case valid == 0:
+		err = errors.New("both meta pages are damaged")
+	case p.count > uint64(size/pageSize):
+		err = fmt.Errorf("file is cut to %d of %d bytes", size, p.count*pageSize)
+	}
+	return p, err
+}
+
+// readMetas returns the later commit of the two meta pages, and how many are valid.
+func readMetas(file io.ReaderAt) (best pages, valid int, err error) {
 	for id := range int64(2) {
 		var page [pageHeaderSize + metaSize]byte
-		if _, err := file.ReadAt(page[:], id*pageSize); err != nil {
-			return best, fmt.Errorf("meta page %d: %w", id, err)
+		if _, readErr := file.ReadAt(page[:], id*pageSize); readErr != nil {
+			err = fmt.Errorf("meta page %d: %w", id, readErr)
+			continue
 		}
 		m := page[pageHeaderSize:]
 		sum := fnv.New64a()
 		_, _ = sum.Write(m[:metaSize-8])
-		valid := native.Uint32(m) == boltMagic && native.Uint32(m[4:]) == boltVersion && native.Uint64(m[56:]) == sum.Sum64()
-		if txid := native.Uint64(m[48:]); valid && (best.count == 0 || txid > best.txid) {
-			if native.Uint32(m[8:]) != pageSize {
-				return best, errors.New("it is a bbolt file, but not a shard")
-			}
-			best = pages{file, native.Uint64(m[16:]), native.Uint64(m[32:]), native.Uint64(m[40:]), txid}
+		if native.Uint32(m) != boltMagic || native.Uint32(m[4:]) != boltVersion || native.Uint64(m[56:]) != sum.Sum64() {
+			continue
+		}
+		if native.Uint32(m[8:]) != pageSize {
+			return pages{}, 0, errors.New("it is a bbolt file, but not a shard")
+		}
+		if valid++; valid == 1 || native.Uint64(m[48:]) > best.txid {
+			best = pages{file, native.Uint64(m[16:]), native.Uint64(m[32:]), native.Uint64(m[40:]), native.Uint64(m[48:])}
 		}
 	}
-	switch {
-	case best.count == 0:
-		return best, errors.New("both meta pages are damaged")
-	case best.count > uint64(size/pageSize):
-		return best, fmt.Errorf("file is cut to %d of %d bytes", size, best.count*pageSize)
-	}
-	return best, nil
+	return best, valid, err
 }
 
 // A page is the start of a bbolt page.
@@ -112,8 +123,9 @@ func (p *pages) extend(pg *page, size uint64) error {
 	return nil
 }
 
-// checkFreelist returns the checksum of the freelist, if that is well formed.
-func (p *pages) checkFreelist() (uint32, error) {
+// readFreelist visits the free pages, and returns the checksum of their list if
+// that is well formed.
+func (p *pages) readFreelist(visit func(id uint64)) (uint32, error) {
 	pg, err := p.read(p.freelist)
 	if err != nil {
 		return 0, err
@@ -135,6 +147,7 @@ func (p *pages) checkFreelist() (uint32, error) {
 			return 0, pg.damaged()
 		}
 		last = id
+		visit(id)
 	}
 	return crc32.Checksum(pg.data[:end], castagnoli), nil
 }

@@ -128,10 +128,14 @@ func (r *rewriter) put(rec *Record, keep bool) error {
 func (r *rewriter) begin(start []byte) error {
 	r.traceWrite(r.job.old[0].id, r.job.bounds)
 	out, err := r.store.newBuilder(start, r.Mark.Seq, r.Now)
-	if err == nil {
-		r.out = out
+	if err != nil {
+		return err
 	}
-	return err
+	r.out = out
+	for _, old := range r.job.old { // after a crash, one may be ahead of the manifest
+		out.label.Applied = max(out.label.Applied, old.label.Applied)
+	}
+	return nil
 }
 
 func (r *rewriter) end(end []byte) error {

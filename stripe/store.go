@@ -136,11 +136,7 @@ func (s *Store) load() (err error) {
 	}
 	var shards []*shard
 	for i, e := range entries {
-		bounds := keys.Range{Start: e.Start}
-		if i+1 < len(entries) {
-			bounds.End = entries[i+1].Start
-		}
-		sh, err := s.openShard(e, bounds)
+		sh, err := s.openShard(e, s.manifest.bounds(i))
 		if err != nil {
 			releaseAll(shards)
 			return err

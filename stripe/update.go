@@ -62,7 +62,9 @@ func (w *work) update(j *job) error {
 	if err != nil {
 		return err
 	}
-	u.sealEdit()
+	if u.sealEdit(); len(u.edits) > 0 {
+		u.edits[len(u.edits)-1].label.Through = w.Mark.Seq
+	}
 	if err := w.commitEdits(old, u.edits); err != nil {
 		return err
 	}
