@@ -256,15 +256,13 @@ func TestEmitDoesNotAllocate(t *testing.T) {
 
 func BenchmarkEmitTransfer(b *testing.B) {
 	var tr trace.Tracer
-	run := func(b *testing.B) {
+	require.NoError(b, tr.Start(io.Discard, trace.Options{Lossless: true}))
+	b.Run("serial", func(b *testing.B) {
 		for id := uint64(1); b.Loop(); id++ {
 			emitTransfer(&tr, id)
 		}
-	}
-	b.Run("off", run)
-	require.NoError(b, tr.Start(io.Discard, trace.Options{Lossless: true}))
-	b.Run("on", run)
-	b.Run("on-parallel", func(b *testing.B) {
+	})
+	b.Run("parallel", func(b *testing.B) {
 		b.RunParallel(func(pb *testing.PB) {
 			for id := uint64(1); pb.Next(); id++ {
 				emitTransfer(&tr, id)

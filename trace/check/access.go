@@ -14,7 +14,7 @@ func (c *checker) access(e *trace.Event) *finding {
 		return nil
 	}
 	s := c.spanOf(e)
-	if f := o.covers(s, e); f != nil {
+	if f := c.covered(o, s, e); f != nil {
 		return f
 	}
 	if e.Kind == trace.Fill {
@@ -34,7 +34,7 @@ func (c *checker) access(e *trace.Event) *finding {
 	return nil
 }
 
-func (o *owner) covers(s span, e *trace.Event) *finding {
+func (c *checker) covered(o *owner, s span, e *trace.Event) *finding {
 	mode, verb, began := trace.SH, "reads", e.N
 	if e.Kind == trace.IOEnd {
 		if e.Mode == trace.EX {
@@ -45,6 +45,9 @@ func (o *owner) covers(s span, e *trace.Event) *finding {
 		} else if o.whole {
 			return broken(Coverage, "owner %d %s %s with no io_begin", o.id, verb, s)
 		}
+	}
+	if k := c.cache.find(s); k != nil && k.newest.holders[o.id].covers(mode, began) {
+		return nil // the usual case, without a search
 	}
 	if _, found := o.uncovered(s, mode, began); !found {
 		return nil

@@ -4,32 +4,28 @@ import "github.com/boltwork/boltwork/trace"
 
 // A cache follows the keys that have a sublock, for rule 7. A write from before
 // the sublock does not matter, since the value is read under the lock.
-//
-// Keys enter the ordered index only when a range is written, which most traces
-// never do.
 type cache struct {
-	keys      map[string]*cachedKey
-	index     tree[*cachedKey]
-	unindexed []*cachedKey
+	keys  map[string]*cachedKey
+	index tree[*cachedKey] // searched only when a range is written
 }
 
 type cachedKey struct {
-	span     span
+	node[*cachedKey]
 	sublocks int
+	newest   *sublock
 	filled   bool
 	written  *trace.Event // its last write, if any
-
-	slot int // in unindexed, until node is set
-	node *node[*cachedKey]
 }
 
 // retain notes a new sublock on one key, which may already carry a value.
-func (c *cache) retain(s span, filled bool) *cachedKey {
-	k := c.keys[string(s.lo)]
+func (c *cache) retain(s *sublock, filled bool) *cachedKey {
+	k := c.keys[string(s.span.lo)]
 	if k == nil {
-		k = &cachedKey{span: s, filled: filled, slot: len(c.unindexed)}
-		c.keys[string(s.lo)], c.unindexed = k, append(c.unindexed, k)
+		k = &cachedKey{filled: filled}
+		c.keys[string(s.span.lo)] = k
+		c.index.insert(&k.node, s.span, k)
 	}
+	k.newest = s
 	k.sublocks++
 	return k
 }
@@ -38,42 +34,35 @@ func (c *cache) release(k *cachedKey) {
 	if k == nil {
 		return
 	}
-	if k.sublocks--; k.sublocks > 0 {
-		return
+	if k.sublocks--; k.sublocks == 0 {
+		delete(c.keys, string(k.lo))
+		c.index.remove(&k.node)
 	}
-	delete(c.keys, string(k.span.lo))
-	if k.node != nil {
-		c.index.remove(k.node)
-		return
+}
+
+// find returns the entry of s, or nil unless s is one key that has a sublock.
+func (c *cache) find(s span) *cachedKey {
+	if !s.single() {
+		return nil
 	}
-	n := len(c.unindexed) - 1
-	last := c.unindexed[n]
-	c.unindexed[k.slot], last.slot = last, k.slot
-	c.unindexed[n], c.unindexed = nil, c.unindexed[:n]
+	return c.keys[string(s.lo)]
 }
 
 func (c *cache) write(s span, e *trace.Event) {
-	if s.single() {
-		if k := c.keys[string(s.lo)]; k != nil {
-			k.written, k.filled = e, true
+	if k := c.find(s); k != nil {
+		k.written, k.filled = e, true
+	} else if !s.single() && !s.empty() {
+		for k := range c.index.overlapping(s) {
+			k.written = e
 		}
-		return
-	}
-	for _, k := range c.unindexed {
-		k.node = new(node[*cachedKey])
-		c.index.insert(k.node, k.span, k)
-	}
-	c.unindexed = nil
-	for k := range c.index.overlapping(s) {
-		k.written = e
 	}
 }
 
 // use checks a fill or a hit.
 func (c *cache) use(s span, e *trace.Event) *finding {
-	k := c.keys[string(s.lo)]
+	k := c.find(s)
 	switch {
-	case k == nil || !s.single():
+	case k == nil:
 		return broken(Freshness, "%s on %s, which has no sublock of its own to carry a value", e.Kind, s)
 	case e.Kind == trace.Hit && !k.filled:
 		return broken(Freshness, "hit on %s, which was never filled", s)

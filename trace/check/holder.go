@@ -33,6 +33,11 @@ func (s *sublock) holder(o *owner) *holder {
 	return h
 }
 
+// covers reports whether h, which may be nil, has held mode since the event before.
+func (h *holder) covers(mode trace.Mode, before uint64) bool {
+	return h != nil && h.held >= mode && h.since[mode] <= before
+}
+
 func (h *holder) note(e *trace.Event) {
 	h.changed = *e
 	h.changed.Cycle = nil

@@ -135,7 +135,7 @@ func (o *owner) uncovered(s span, mode trace.Mode, before uint64) (hole span, fo
 	for h := range o.held.overlapping(s) {
 		piece := h.lock.span
 		switch {
-		case h.held < mode || h.since[mode] > before:
+		case !h.covers(mode, before):
 		case bytes.Compare(piece.lo, s.lo) > 0:
 			return span{s.lo, piece.lo}, true
 		case !beyond(s.hi, piece.hi):
@@ -154,8 +154,8 @@ func (c *checker) retire(e *trace.Event) *finding {
 		return nil
 	}
 	left := o.waiting
-	if o.held.root != nil {
-		left = o.held.root.value
+	for h := range o.held.overlapping(span{}) {
+		left = h
 	}
 	if left != nil {
 		return broken(TwoPhase, "the holder of owner %d on %s outlives its %s", o.id, left.lock.span, e.Kind).about(left)

@@ -40,7 +40,7 @@ func (c *checker) create(e *trace.Event, state trace.Mode) *finding {
 		return broken(LifeCycle, "sublock %d has the empty range %s", id, s.span)
 	}
 	if s.span.single() {
-		s.key = c.cache.retain(s.span, e.Kind != trace.Create)
+		s.key = c.cache.retain(s, e.Kind != trace.Create)
 	}
 	c.locks[id] = s
 	return nil

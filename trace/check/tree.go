@@ -7,36 +7,54 @@ import (
 )
 
 // A tree finds the spans that overlap another. It is a treap ordered by lo, in
-// which each node knows the greatest hi beneath it.
+// which each node knows the greatest hi beneath it. Nodes wait in a list until
+// a search needs them, so a tree that is never searched costs next to nothing.
 type tree[T any] struct {
-	root   *node[T]
-	serial uint64
+	root    *node[T]
+	pending []*node[T]
+	serial  uint64
 }
 
 // A node is embedded in its value, and is in at most one tree.
 type node[T any] struct {
 	span
 	value       T
-	serial      uint64 // orders equal spans; 0 outside a tree
+	slot        int    // in pending, while serial is 0
+	serial      uint64 // orders equal spans
 	priority    uint32
 	reach       []byte // the greatest hi in this subtree
 	left, right *node[T]
 }
 
 func (t *tree[T]) insert(n *node[T], s span, value T) {
-	t.serial++
-	*n = node[T]{span: s, value: value, serial: t.serial, priority: rand.Uint32(), reach: s.hi}
-	t.root = t.root.with(n)
+	*n = node[T]{span: s, value: value, slot: len(t.pending)}
+	t.pending = append(t.pending, n)
 }
 
 func (t *tree[T]) remove(n *node[T]) {
-	t.root = t.root.without(n)
+	if n.serial != 0 {
+		t.root = t.root.without(n)
+	} else {
+		end := len(t.pending) - 1
+		last := t.pending[end]
+		t.pending[n.slot], last.slot = last, n.slot
+		t.pending[end], t.pending = nil, t.pending[:end]
+	}
 	*n = node[T]{}
 }
 
 // overlapping yields the values whose spans overlap s, in ascending order of lo.
 func (t *tree[T]) overlapping(s span) iter.Seq[T] {
-	return func(yield func(T) bool) { t.root.visit(s, yield) }
+	return func(yield func(T) bool) {
+		for _, n := range t.pending {
+			t.serial++
+			n.serial, n.priority, n.reach = t.serial, rand.Uint32(), n.hi
+			t.root = t.root.with(n)
+		}
+		clear(t.pending)
+		t.pending = t.pending[:0]
+		t.root.visit(s, yield)
+	}
 }
 
 func (n *node[T]) before(o *node[T]) bool {

@@ -28,6 +28,9 @@ func TestTreeAgreesWithAList(t *testing.T) {
 			index.insert(n, spans.Draw(t, "span"), id)
 			list = append(list, n)
 
+			if rapid.Bool().Draw(t, "leave pending") {
+				continue
+			}
 			query := spans.Draw(t, "query")
 			var want []uint64
 			for _, n := range list {

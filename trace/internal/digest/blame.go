@@ -115,6 +115,9 @@ func (d *digester) blocker(w *openWait) leaver {
 	if last := d.queues[w.lock].granted; last != w.Owner && d.owners[last] != nil {
 		return leaver{d.owners[last], w.Range}
 	}
+	if w.Range.shape == single {
+		return leaver{d.owners[w.named], w.Range}
+	}
 	return leaver{owner: d.owners[w.named]}
 }
 

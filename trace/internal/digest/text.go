@@ -3,16 +3,21 @@ package digest
 import (
 	"fmt"
 	"strconv"
+	"unicode/utf8"
 )
 
 // maxShownBytes bounds a key or a label in a table.
 const maxShownBytes = 120
 
 func quote(s string) string {
-	if len(s) > maxShownBytes {
-		return strconv.Quote(s[:maxShownBytes]) + "..."
+	quote := strconv.Quote
+	if !utf8.ValidString(s) {
+		quote = strconv.QuoteToASCII // binary keys spell letters only by chance
 	}
-	return strconv.Quote(s)
+	if len(s) > maxShownBytes {
+		return quote(s[:maxShownBytes]) + "..."
+	}
+	return quote(s)
 }
 
 // String formats r for people: quoted, escaped and shortened.

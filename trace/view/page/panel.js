@@ -119,7 +119,7 @@ function describeDeadlock(deadlock) {
     drawCycle(deadlock),
     ...cycle.map((party, i) => p(partyLink(party), party.id === deadlock.victim ? el('span', { class: 'bad' }, ' (the victim)') : null,
       ' waits for ', rangeOf(party), ', behind ', partyLink(cycle[(i + 1) % cycle.length]))),
-    p(deadlockLink(deadlocks[index - 1], '← previous'), ' ', deadlockLink(deadlocks[index + 1], 'next →')),
+    p(deadlockLink(deadlocks[index - 1], '← previous'), '\u2003', deadlockLink(deadlocks[index + 1], 'next →')),
   ];
 }
 
