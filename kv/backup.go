@@ -12,6 +12,7 @@ import (
 
 	"github.com/boltwork/boltwork/internal/archive"
 	"github.com/boltwork/boltwork/internal/batch"
+	"github.com/boltwork/boltwork/internal/vfs"
 	"github.com/boltwork/boltwork/stripe"
 )
 
@@ -44,8 +45,9 @@ func (s *Snapshot) Backup(w io.Writer) error {
 
 // Restore makes a store in dir from a stream that Backup wrote. It is all or
 // nothing: a stream that is cut or damaged fails with [ErrCorrupt], and leaves dir
-// as it was. dir must be missing, empty, or a store with no keys, which is what a
-// crash during Restore leaves; a store with keys fails with [ErrExists].
+// as it was. dir must be missing, empty, or a store with no keys; a store with keys
+// fails with [ErrExists]. A crash or a failing disk leaves the whole backup or no
+// keys, so Restore may be run again.
 func Restore(ctx context.Context, dir string, r io.Reader) error {
 	if ctx == nil {
 		return errNilContext
@@ -94,7 +96,7 @@ func (db *DB) restore(ctx context.Context, in *archive.Reader, yield func(Record
 }
 
 // fillNew runs fill on a store in dir that has no keys, and closes it. If fill
-// fails, a store that was made for it is removed.
+// fails, a store that was made for it is removed, unless the disk has failed.
 func fillNew(dir string, fill func(*DB) error) error {
 	_, noDir := os.Stat(dir)
 	_, noStore := os.Stat(filepath.Join(dir, stripe.ManifestName))
@@ -113,12 +115,14 @@ func fillNew(dir string, fill func(*DB) error) error {
 	if err := db.requireEmpty(); err != nil {
 		return errors.Join(err, db.Close())
 	}
-	if err = fill(db); err == nil || noStore == nil {
-		return errors.Join(err, db.Close())
+	err = fill(db)
+	// A store that could not be closed has a log, and may have committed after all.
+	if closeErr := db.Close(); err == nil || closeErr != nil || noStore == nil {
+		return errors.Join(err, closeErr)
 	}
-	err = errors.Join(err, db.Close(), stripe.Remove(db.dir))
+	err = errors.Join(err, stripe.Remove(db.dir))
 	if noDir != nil {
-		_ = os.Remove(dir) // it fails only if somebody has put something there
+		_ = vfs.For(db.dir).Remove(db.dir) // it fails only if somebody has put something there
 	}
 	return err
 }

@@ -16,14 +16,23 @@ const loadScratch = "load-*.tmp"
 
 // Load puts records that may be in any order and larger than memory, by building
 // shards directly. It is all or nothing: an error from records or from ctx leaves
-// the store as it was. Of records with the same key the last one wins, and loaded
-// keys replace those in the store. The bytes of a record may be reused once it
-// has been yielded.
+// the store as it was, as does any other but [ErrCommitUnknown]. It is durable on
+// return, even with NoSync. Of records with the same key the last one wins, and
+// loaded keys replace those in the store. The bytes of a record may be reused once
+// it has been yielded.
 //
 // Load first sorts, in a scratch file as large as the records, while the store
 // stays in use. It then locks everything from the least key to the greatest, and
 // rewrites each shard that gets a key. Watches on that span end with [ErrWatchLost].
 func (db *DB) Load(ctx context.Context, records iter.Seq2[Record, error]) error {
+	return db.LoadIf(ctx, records, nil)
+}
+
+// LoadIf is Load, if check returns nil; otherwise it returns check's error and
+// loads nothing. check runs once the span is locked, and what it reads stays locked
+// until the load has committed. It may only read, and like the function of
+// [DB.Update] it may run more than once. It is not run if there are no records.
+func (db *DB) LoadIf(ctx context.Context, records iter.Seq2[Record, error], check func(*Tx) error) error {
 	if err := db.writable(ctx); err != nil {
 		return err
 	}
@@ -47,6 +56,9 @@ func (db *DB) Load(ctx context.Context, records iter.Seq2[Record, error]) error 
 		if err := tx.Lock(span, Exclusive); err != nil {
 			return err
 		}
+		if err := runLoadCheck(tx, check); err != nil {
+			return err
+		}
 		if err := db.withUpkeep(ctx, func() error { return db.loadShards(ctx, sorter) }); err != nil {
 			return err
 		}
@@ -63,6 +75,20 @@ func (db *DB) Load(ctx context.Context, records iter.Seq2[Record, error]) error 
 		return nil
 	}
 	return causeOf(ctx, err)
+}
+
+func runLoadCheck(tx *Tx, check func(*Tx) error) error {
+	if check == nil {
+		return nil
+	}
+	// An error that check has swallowed has released the locks all the same.
+	if err := outcome(check(tx), tx.usable()); err != nil {
+		return err
+	}
+	if tx.writes.count > 0 {
+		return fmt.Errorf("the check of a load is %w", ErrReadOnly)
+	}
+	return nil
 }
 
 func sortRecords(ctx context.Context, sorter *extsort.Sorter, records iter.Seq2[Record, error]) (Range, error) {
