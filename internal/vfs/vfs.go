@@ -69,20 +69,39 @@ func Substitute(dir string, fs FS) (undo func()) {
 	return func() { substitutes.Delete(dir) }
 }
 
-// MkdirAll creates dir and its missing parents, durably.
+// MkdirAll creates dir and its missing parents, durably. It takes one that is
+// empty for the work of a process that died before it could sync it.
 func MkdirAll(fs FS, dir string) error {
-	_, err := os.Stat(dir)
+	info, err := os.Stat(dir)
 	parent := filepath.Dir(dir)
-	if !errors.Is(err, os.ErrNotExist) || parent == dir {
+	switch {
+	case parent == dir:
+		return err
+	case errors.Is(err, os.ErrNotExist):
+		if err := MkdirAll(fs, parent); err != nil {
+			return err
+		}
+		if err := fs.Mkdir(dir); err != nil && !errors.Is(err, os.ErrExist) {
+			return err
+		}
+	case err != nil || !info.IsDir() || !isEmpty(dir):
 		return err
 	}
-	if err := MkdirAll(fs, parent); err != nil {
+	// A parent that may be entered and not read cannot be synced.
+	if err := fs.SyncDir(parent); !errors.Is(err, os.ErrPermission) {
 		return err
 	}
-	if err := fs.Mkdir(dir); err != nil && !errors.Is(err, os.ErrExist) {
-		return err
+	return nil
+}
+
+func isEmpty(dir string) bool {
+	f, err := os.Open(dir)
+	if err != nil {
+		return false
 	}
-	return fs.SyncDir(parent)
+	defer f.Close()
+	_, err = f.Readdirnames(1)
+	return errors.Is(err, io.EOF)
 }
 
 // Publish makes path hold what fill writes: durably, and whole or not at all.
