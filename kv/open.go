@@ -74,14 +74,16 @@ func (db *DB) recover() (*memtable.Table, error) {
 		return table, cmp.Or(err, db.checkLogReaches(last))
 	}
 
-	var err error
-	db.log, err = wal.Open(db.dir, from, wal.Options{NoSync: db.opts.NoSync, Tracer: db.tracer, Verify: func(last uint64) error {
+	// A checkpoint frees only whole segments, so they are smaller than a memtable.
+	opts := wal.Options{NoSync: db.opts.NoSync, SegmentSize: max(db.opts.MemoryBudget/4, 1), Tracer: db.tracer}
+	opts.Verify = func(last uint64) error {
 		if err := db.checkLogReaches(last); err != nil {
 			return err
 		}
 		return db.sweep()
-	}}, replay)
-	if err != nil {
+	}
+	var err error
+	if db.log, err = wal.Open(db.dir, from, opts, replay); err != nil {
 		return nil, err
 	}
 	db.last.Store(db.log.Published())

@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"strings"
@@ -13,7 +14,10 @@ import (
 type Options struct {
 	// NoSync makes Wait return once a record is written, not synced.
 	NoSync bool
-	Tracer *trace.Tracer
+	// SegmentSize, if it is under 16 MiB and not zero, lowers the size to which
+	// segments grow, as far as 4 KiB. A larger group still goes into one segment.
+	SegmentSize int64
+	Tracer      *trace.Tracer
 	// Verify, if set, runs between replay and the first change to any file,
 	// with the last record's number. Its error fails Open.
 	Verify func(last uint64) error
@@ -32,6 +36,7 @@ func Open(dir string, from Position, opts Options, visit Visitor) (*Log, error) 
 	}
 	l := &Log{opts: opts, last: r.last, open: newGroup(r.last+1, nil)}
 	l.files.fs, l.files.dir, l.files.id, l.files.live = vfs.For(dir), dir, from.ID, r.segments
+	l.files.fullSize = min(max(cmp.Or(opts.SegmentSize, maxSegmentSize), leastFullSize), maxSegmentSize)
 	l.published.Store(r.last)
 	l.synced.Store(r.last)
 

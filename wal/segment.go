@@ -16,6 +16,8 @@ const (
 	// has a small log.
 	minSegmentSize = 1 << 20
 	maxSegmentSize = 16 << 20
+	// Options.SegmentSize can lower both, as far as this.
+	leastFullSize = 4 << 10
 	// At most this many trimmed segments are kept to be written over.
 	maxSpares = 5
 
@@ -75,9 +77,10 @@ type span struct {
 
 // files is the list of a log's segments.
 type files struct {
-	fs  vfs.FS
-	dir string
-	id  ID
+	fs       vfs.FS
+	dir      string
+	id       ID
+	fullSize int64 // no segment is made larger, and only one of this size is recycled
 
 	mu      sync.Mutex // guards the fields below; never held across I/O
 	live    []span     // ascending; the last is being written
@@ -92,7 +95,7 @@ func (f *files) create(number uint64, size int64) (*segment, error) {
 	var salt [8]byte
 	_, _ = rand.Read(salt[:]) // it never fails
 	s := &segment{
-		header: header{id: f.id, number: number, salt: le.Uint64(salt[:]), size: size},
+		header: header{id: f.id, number: number, salt: le.Uint64(salt[:]), size: min(size, f.fullSize)},
 		offset: headerSize,
 		synced: headerSize,
 	}
@@ -102,7 +105,7 @@ func (f *files) create(number uint64, size int64) (*segment, error) {
 	f.resting = size == minSegmentSize
 	if n := len(f.spares); n > 0 && !f.resting {
 		scratch, flag = f.path(f.spares[n-1].number), 0
-		s.size, s.allocated = maxSegmentSize, f.spares[n-1].allocated
+		s.size, s.allocated = f.fullSize, f.spares[n-1].allocated
 		f.spares = f.spares[:n-1]
 	}
 	f.mu.Unlock()
@@ -141,8 +144,8 @@ func (f *files) rotate(old *segment, first uint64, size int64) (*segment, error)
 	_ = old.file.Close() // it is synced
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if old.size == maxSegmentSize {
-		f.live[len(f.live)-1].allocated = min(old.allocated, maxSegmentSize)
+	if old.size == f.fullSize {
+		f.live[len(f.live)-1].allocated = min(old.allocated, f.fullSize)
 	}
 	f.live = append(f.live, span{number: next.number, first: first})
 	return next, nil
