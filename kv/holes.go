@@ -84,7 +84,7 @@ func (db *DB) learnHole(v *version, m *merger) {
 		return
 	}
 	defer db.mu.Unlock()
-	if db.current.Load() == v && !v.active.MayHaveWritten(hole, m.seq, effort) {
+	if db.current.Load() == v && !v.mayHaveWritten(hole, m.seq, effort) {
 		v.holes.add(hole, m.settled)
 	}
 }

@@ -51,6 +51,7 @@ func (db *DB) keepHouse() {
 	}
 	db.mu.Lock()
 	db.throttle.end()
+	db.endWatchersLocked(db.stopped())
 	db.mu.Unlock()
 	db.opts.Logger.Error("writes have stopped", "dir", db.dir, "error", db.stopped())
 }

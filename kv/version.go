@@ -113,6 +113,12 @@ func (v *version) get(key []byte, seq uint64, e *memtable.Entry) (err error) {
 	return err
 }
 
+// mayHaveWritten reports whether a commit after seq touched r. A snapshot's seq
+// can lie within the frozen table, until that has been synced.
+func (v *version) mayHaveWritten(r Range, seq uint64, effort int) bool {
+	return v.active.MayHaveWritten(r, seq, effort) || v.frozen != nil && v.frozen.MayHaveWritten(r, seq, effort)
+}
+
 // memory returns the heap that v's memtables hold.
 func (v *version) memory() int64 {
 	if v.frozen == nil {
