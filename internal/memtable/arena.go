@@ -29,7 +29,7 @@ type node struct {
 	seq      uint64
 	newest   atomic.Uint32 // in a key's first node: its latest version
 	older    ref           // the version before this one
-	jump     ref           // a version 2^level - 1 steps older, or none
+	jump     ref           // an older one: 2^level - 1 steps, or 1 at level 0
 	before   ref           // the node written before this one, of any key
 	valueLen uint32
 	keyLen   uint16
@@ -137,11 +137,17 @@ func (a *arena) entry(at ref, e *Entry) {
 	}
 }
 
-// link makes n the version after older. The jumps form a skew-binary list, so
-// an old snapshot finds its version of a hot key in logarithmic time.
-func (a *arena) link(n *node, older ref) {
-	n.older, n.jump, n.level = older, older, 1
-	if prev := nodeAt(a.memory(older)); prev.jump != 0 {
+// link makes n, which lies at a ref, the version after older. The jumps form a
+// skew-binary list, so an old snapshot finds its version of a hot key in
+// logarithmic time. Versions that lie far apart are few, and are not worth the
+// cache misses: the list starts afresh at them.
+func (a *arena) link(n *node, at, older ref) {
+	n.older, n.jump = older, older
+	if at-older > 2<<offsetBits {
+		return
+	}
+	n.level = 1
+	if prev := nodeAt(a.memory(older)); prev.level > 0 {
 		if far := nodeAt(a.memory(prev.jump)); far.level == prev.level {
 			n.jump, n.level = far.jump, prev.level+1
 		}

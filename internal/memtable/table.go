@@ -62,7 +62,7 @@ func (t *Table) Apply(seq uint64, op *batch.Op) {
 	n.seq, n.before = seq, ref(t.last.Load())
 	hash := hashOf(op.Key)
 	if _, first := t.hash.find(&t.arena, hash, op.Key); first != nil {
-		t.arena.link(n, ref(first.newest.Load()))
+		t.arena.link(n, at, ref(first.newest.Load()))
 		first.newest.Store(uint32(at))
 	} else {
 		n.newest.Store(uint32(at))
