@@ -36,6 +36,7 @@ type replayer struct {
 	visit Visitor
 
 	last     uint64 // the last record seen, or from.Seq
+	reached  uint64 // the last record read, needed or not; 0 if there is none
 	segments []span // those read, up to the last that has a frame
 	tail     []byte // the good part of that last one, without its seal
 	salt     uint64 // its salt
@@ -141,6 +142,9 @@ func (r *replayer) readFrames(data []byte, h header) (end int, sealed bool, err 
 			}
 		}
 	}
+	if !sealed && end > headerSize && r.reached < r.from.Seq {
+		return end, false, r.damaged(h.number, end, fmt.Sprintf("log ends at record %d, but %d had been synced", r.reached, r.from.Seq))
+	}
 	if sealed || end > headerSize {
 		r.segments = append(r.segments, span{number: h.number, first: first})
 		r.tail, r.salt = data[:end], h.salt
@@ -163,6 +167,7 @@ func (r *replayer) readFrame(f frame) error {
 			}
 			r.last = seq
 		}
+		r.reached = seq
 	}
 	return nil
 }

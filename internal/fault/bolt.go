@@ -45,7 +45,9 @@ func (d *Disk) Bolt(path string, durable bool, write func() error) error {
 	d.logChangesLocked(n, before, after, metas)
 	if durable = durable && failure == nil; durable {
 		if err := d.syncLocked(BoltSyncPages, n, path); err != nil {
-			return errors.Join(err, overwrite(path, before[:metas], len(after)))
+			// bbolt would not have gone on to the meta page. The other pages go too,
+			// or no comparison would show that a later commit wrote them again.
+			return errors.Join(err, d.evictLocked(n, path))
 		}
 	}
 	d.logChangesLocked(n, before[:metas], after[:metas], 0)

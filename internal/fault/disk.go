@@ -169,14 +169,17 @@ func (d *Disk) syncLocked(op Op, n node, path string) error {
 	return nil
 }
 
-// overwrite changes a real file in place, behind the journal's back.
-func overwrite(path string, data []byte, size int) error {
+// evictLocked takes what a file's failed syncs have lost out of the real file.
+func (d *Disk) evictLocked(n node, path string) error {
+	delete(d.unsound, n)
+	d.logLocked(event{kind: evicted, node: n})
+	data := d.journal.survivors(Kill, nil).contents(n)
 	f, err := vfs.OS{}.Open(path, 0)
 	if err != nil {
 		return err
 	}
 	_, err = f.WriteAt(data, 0)
-	return errors.Join(err, f.Truncate(int64(size)), f.Close())
+	return errors.Join(err, f.Truncate(int64(len(data))), f.Close())
 }
 
 type file struct {
@@ -220,8 +223,5 @@ func (f *file) Sync() error {
 	if err := d.syncLocked(Sync, f.node, f.path); err != nil || !d.unsound[f.node] {
 		return err
 	}
-	delete(d.unsound, f.node)
-	d.logLocked(event{kind: evicted, node: f.node})
-	data := d.journal.survivors(Kill, nil).contents(f.node)
-	return overwrite(f.path, data, len(data))
+	return d.evictLocked(f.node, f.path)
 }
