@@ -13,7 +13,8 @@ import (
 // Declare takes a transaction's locks before it starts, in key order. It then
 // waits for no other, so it is never chosen to break a deadlock, and the function
 // given to [DB.Update] runs exactly once. Access outside the declared ranges, or
-// a write to those declared Shared, fails with [ErrUndeclared].
+// a write to those declared Shared, fails with [ErrUndeclared]. So does a scan
+// whose range reaches outside them, however early it would have stopped.
 //
 // Give Declare twice for both modes. [Key] makes the range of one key.
 func Declare(mode Mode, ranges ...Range) TxOption {
@@ -40,29 +41,54 @@ type declaration struct {
 	readable, writable []Range
 }
 
+// lockDeclared locks each key once, in its strongest mode. Were it to upgrade,
+// any two transactions with the same declaration could deadlock.
 func (tx *Tx) lockDeclared() error {
 	d := tx.declared
-	slices.SortFunc(d.locks, func(a, b declaredLock) int {
-		if order := bytes.Compare(a.Start, b.Start); order != 0 {
-			return order
+	if err := d.settle(); err != nil {
+		return err
+	}
+	for r, mode := range d.pieces {
+		if err := tx.owner.Acquire(tx.ctx, r, rangelock.Request{Mode: mode, NoWait: tx.noWait}); err != nil {
+			return err
 		}
-		return int(b.mode) - int(a.mode)
-	})
+	}
+	return nil
+}
+
+// settle works out what the locks allow.
+func (d *declaration) settle() error {
+	slices.SortFunc(d.locks, func(a, b declaredLock) int { return bytes.Compare(a.Start, b.Start) })
 	d.readable, d.writable = nil, nil
 	for _, l := range d.locks {
 		if err := checkLock(l.Range, l.mode); err != nil {
 			return err
 		}
+		if l.Empty() {
+			continue
+		}
 		if d.readable = unite(d.readable, l.Range); l.mode == Exclusive {
 			d.writable = unite(d.writable, l.Range)
 		}
 	}
-	for _, l := range d.locks {
-		if err := tx.owner.Acquire(tx.ctx, l.Range, rangelock.Request{Mode: l.mode, NoWait: tx.noWait}); err != nil {
-			return err
+	return nil
+}
+
+// pieces yields what to lock: ascending, disjoint ranges, some of them empty.
+func (d *declaration) pieces(yield func(Range, Mode) bool) {
+	writable := d.writable
+	for _, rest := range d.readable {
+		for ; len(writable) > 0 && rest.Contains(writable[0].Start); writable = writable[1:] {
+			w := writable[0]
+			if len(w.Start) > 0 && !yield(Between(rest.Start, w.Start), Shared) || !yield(w, Exclusive) {
+				return
+			}
+			rest = beyond(rest, w, false)
+		}
+		if !yield(rest, Shared) {
+			return
 		}
 	}
-	return nil
 }
 
 // unite adds r, which starts no earlier than any of ranges.

@@ -171,9 +171,9 @@ var (
 	NoCopy = ScanOption{flags: noCopy}
 	// ForUpdate takes Exclusive locks, for a transaction that will go on to write.
 	ForUpdate = ScanOption{flags: forUpdate}
-	// SkipLocked passes over keys that it cannot lock at once. It locks only the
-	// keys that it yields and no gaps, so it is not serializable: use it, with
-	// ForUpdate, to share out a queue.
+	// SkipLocked passes over keys that it cannot lock at once. It locks single
+	// keys and no gaps, so it is not serializable: use it, with ForUpdate, to
+	// share out a queue.
 	SkipLocked = ScanOption{flags: skipLocked}
 )
 

@@ -17,6 +17,9 @@ const (
 	MaxSequenceNameSize = 256
 )
 
+// maxID is the greatest id, so that every id fits an int64.
+const maxID uint64 = math.MaxInt64
+
 // A sequence gives out ids from a block that it has reserved in the log.
 type sequence struct {
 	last    atomic.Uint64 // the last id claimed
@@ -32,7 +35,8 @@ const minBlock, maxBlock = 32, 1 << 16
 
 // NextID returns the next id of the sequence with this name, starting from 1.
 // An id is greater than any that the sequence returned before, in this run or an
-// earlier one, but some are skipped when the store is reopened.
+// earlier one, but some are skipped when the store is reopened. With NoSync, a
+// power cut may bring back ids that no surviving commit has used.
 //
 // Sequences are apart from keys and from transactions: NextID takes no lock, may
 // be called inside Update, and is not undone by a rollback.
@@ -47,9 +51,12 @@ func (db *DB) NextID(ctx context.Context, name string) (uint64, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if id > maxID {
+		return 0, fmt.Errorf("%w: sequence %q has given out its last id, %d", ErrTooLarge, name, maxID)
+	}
 	if id > s.ceiling.Load() {
 		s.block = min(max(2*s.block, minBlock), maxBlock)
-		if err := db.reserve(ctx, name, s, id+s.block-1); err != nil {
+		if err := db.reserve(ctx, name, s, min(id+s.block-1, maxID)); err != nil {
 			return 0, err
 		}
 	}
@@ -67,8 +74,8 @@ func (tx *Tx) NextID(name string) (uint64, error) {
 
 // AdvanceID makes every later id of a sequence greater than floor.
 func (db *DB) AdvanceID(ctx context.Context, name string, floor uint64) error {
-	if floor > math.MaxInt64 {
-		return fmt.Errorf("%w: id %d; the limit is %d", ErrTooLarge, floor, int64(math.MaxInt64))
+	if floor > maxID {
+		return fmt.Errorf("%w: id %d; the limit is %d", ErrTooLarge, floor, maxID)
 	}
 	s, err := db.sequence(ctx, name)
 	if err != nil {

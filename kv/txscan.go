@@ -42,7 +42,12 @@ func (tx *Tx) refill(sc *scan) error {
 	if sc.has(forUpdate) {
 		q, first = rangelock.Request{Mode: Exclusive}, 1
 	}
-	if sc.has(skipLocked) && tx.declared == nil {
+	if tx.declared != nil {
+		// The whole range, so that the outcome does not depend on the data.
+		if err := tx.declared.check(sc.rest, q.Mode); err != nil {
+			return err
+		}
+	} else if sc.has(skipLocked) {
 		return tx.refillUnlocked(sc, q)
 	}
 	if sc.size > 0 {
