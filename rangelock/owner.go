@@ -226,11 +226,14 @@ func (o *Owner) take(ctx context.Context, t *table, p *piece) (taken, error) {
 	got, out := t.request(h, p)
 	t.mu.unlock()
 
+	if ctx == nil {
+		ctx = context.Background()
+	}
 	var err error
 	switch out {
 	case granted:
 	case jammed:
-		p.stepAside()
+		o.stepAside(ctx, p)
 		return got, errAgain
 	case refused:
 		err = ErrWouldBlock

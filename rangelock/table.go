@@ -37,11 +37,11 @@ func (m *Manager) newTable(span Range) *table {
 type piece struct {
 	Request
 	Range
-	shape      shape
-	learned    bool // an earlier attempt wanted Exclusive here
-	yields     int  // how often it has stepped aside; see stepAside
-	firstYield time.Duration
-	lockID     uint64 // set if the piece has to wait
+	shape   shape
+	learned bool          // an earlier attempt wanted Exclusive here
+	yields  int           // how often it has stepped aside; see stepAside
+	yielded time.Duration // and for how long
+	lockID  uint64        // set if the piece has to wait
 }
 
 // An outcome is a table's answer to a request.
@@ -137,7 +137,6 @@ func (t *table) miss(h, held *holder, p *piece) outcome {
 // stops early, with refused or jammed, if p is not to be queued.
 func (t *table) survey(w *waiter, p *piece) (blocker *holder, crowded bool, out outcome) {
 	h, out := w.holder, queued
-	mayYield := len(h.owner.held) == 0 && p.yields < maxYields
 	t.rivals(h.sub, h.mode, func(u *sublock) bool {
 		if u != h.sub {
 			t.scratch = append(t.scratch, u)
@@ -150,7 +149,7 @@ func (t *table) survey(w *waiter, p *piece) (blocker *holder, crowded bool, out 
 		case b == nil:
 		case p.NoWait:
 			out = refused
-		case mayYield && (b.waiting || b.owner.wait.asleep.Load()):
+		case len(h.owner.held) == 0 && t.jams(b, p):
 			out = jammed
 		case b.outlasts(blocker):
 			blocker = b

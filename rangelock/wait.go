@@ -3,6 +3,7 @@ package rangelock
 import (
 	"context"
 	"errors"
+	"math"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -26,29 +27,6 @@ func poll(done func() bool) bool {
 	}
 	return false
 }
-
-// The limits of stepAside for one request.
-const (
-	maxYields    = 32
-	maxYieldTime = 5 * time.Millisecond
-)
-
-// stepAside is what an owner that holds nothing does, for a while, instead of
-// joining a queue. A holder that has lost its processor thus gets one back while
-// the queue is short. Otherwise every goroutine would pile up behind it, and a
-// queue of sleepers, once long, stays long.
-func (p *piece) stepAside() {
-	if p.yields++; p.yields == 1 {
-		p.firstYield = time.Since(epoch)
-	}
-	runtime.Gosched()
-	if time.Since(epoch)-p.firstYield > maxYieldTime {
-		p.yields = maxYields
-	}
-}
-
-// epoch lets a piece keep a time in one word.
-var epoch = time.Now()
 
 // A waiter is an owner's request on the slow path. The owner lends it to a
 // table, whose mutex guards it while table is not nil.
@@ -75,6 +53,8 @@ type waiter struct {
 	asleep atomic.Bool
 	wake   chan struct{} // made before asleep is first set; may hold a stale token
 	timer  *time.Timer
+
+	firstYield time.Time // see stepAside
 }
 
 // lockTable locks the table that p points to, which a split may change, and
@@ -108,12 +88,41 @@ func (t *table) notify(w *waiter, err error) {
 	}
 }
 
+// How long one request may step aside.
+const (
+	maxYields    = 32
+	maxYieldTime = 50 * time.Millisecond
+)
+
+// stepAside is what an owner that holds nothing does, for a while, instead of
+// joining a queue. A holder that has lost its processor thus gets one back while
+// the queue is short. Otherwise every goroutine would pile up behind it, and a
+// queue of sleepers, once long, stays long.
+func (o *Owner) stepAside(ctx context.Context, p *piece) {
+	if p.yields++; p.yields == 1 {
+		o.wait.firstYield = time.Now()
+	}
+	runtime.Gosched()
+	if p.yielded = time.Since(o.wait.firstYield); ctx.Err() != nil {
+		p.yields = math.MaxInt
+	}
+}
+
+// jams reports whether p's owner, which holds nothing, should step aside for b.
+// Among ranges it is more patient the more waiters there are, because there each
+// waiter costs a step to every request that overlaps it.
+func (t *table) jams(b *holder, p *piece) bool {
+	patience := 1
+	if p.shape != oneKey && b.sub.shape != oneKey {
+		patience += int(t.waiters.Load()) / maxYields
+	}
+	return (b.waiting || b.owner.wait.asleep.Load()) &&
+		p.yields < patience*maxYields && p.yielded < time.Duration(patience)*maxYieldTime
+}
+
 // await returns the outcome of the queued request for p.
 func (o *Owner) await(ctx context.Context, out outcome, p *piece) error {
 	w := &o.wait
-	if ctx == nil {
-		ctx = context.Background()
-	}
 	if err := ctx.Err(); err != nil {
 		o.withdraw(err)
 	} else if out == queuedInChain {
