@@ -45,6 +45,7 @@ its fields. An event is printed if it passes every filter that is given.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&asJSON, "json", false, "print JSON Lines")
 	flags.Int64SliceVar(&filter.owners, "tx", nil, "only events of these transaction `ids`, or that name them as blockers")
+	flags.Lookup("tx").DefValue = "" // or the help shows "[]"
 	flags.StringSlice("kind", nil, "only events of these `kinds`")
 	flags.String("key", "", "only events whose range or sublock holds this `key`")
 	flags.String("prefix", "", "only those that touch a `key` with this prefix")

@@ -256,7 +256,7 @@ function drawArrows(ctx) {
     cycle.forEach((party, i) => arrow(ctx, color.bad, party.id, cycle[(i + 1) % cycle.length].id, time - i * gap));
   } else if (state.tx || spans.length <= MAX_ARROWS) {
     spans.sort((a, b) => length(b) - length(a)).slice(0, MAX_ARROWS).forEach((span, i, all) => {
-      arrow(ctx, color.text, span.wait.waiter.id, span.wait.blocker.id, span.from + (length(span) * (i + 1)) / (all.length + 1));
+      arrow(ctx, color.text, span.wait.waiter.id, span.wait.blocker.id, span.from + (length(span) * (i + 2)) / (all.length + 2));
     });
   }
 }
