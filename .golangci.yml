@@ -61,6 +61,7 @@ linters:
             - "${base-path}/rangelock/**"
             - "${base-path}/trace/**"
             - "${base-path}/wal/**"
+            - "!${base-path}/kv/bucket/boltfile/**"
             - "!$test"
           deny:
             - pkg: go.etcd.io/bbolt
