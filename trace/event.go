@@ -136,12 +136,12 @@ const (
 	// thrown away is not reported. Fields: Owner, Mode, range.
 	//
 	// A write has Mode EX and is emitted under the commit mutex, once for each
-	// key or deleted range. Fields: Owner, Mode, Seq, range.
+	// key or deleted range. Fields: Owner, Mode, Seq, range, the flag Stored.
 	IOEnd
 
 	// Fill stores a value just read in its key's sublock, which Owner holds.
-	// Seq is at least that of the key's last write. A commit that stores what
-	// it wrote needs no Fill. Fields: Owner, Seq, the key.
+	// Seq is that of the key's last write, or a later one that is durable. A
+	// commit that stores what it wrote needs no Fill. Fields: Owner, Seq, the key.
 	Fill
 
 	// Hit is a transaction's read served from a sublock that it holds, in place
@@ -244,4 +244,5 @@ const (
 	Canceled                   // the context ended, or the manager closed
 	NoSync                     // the store shows and acknowledges commits before their sync
 	Partial                    // the trace's beginning is missing
+	Stored                     // the write leaves a value, unlike a delete
 )

@@ -62,7 +62,7 @@ var (
 	modeNames = []string{"NL", "SH", "EX"}
 	flagNames = []string{
 		"single", "l", "D", "first", "remote", "undo", "waiting",
-		"victim", "timeout", "canceled", "nosync", "partial",
+		"victim", "timeout", "canceled", "nosync", "partial", "stored",
 	}
 )
 

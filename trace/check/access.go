@@ -17,19 +17,19 @@ func (c *checker) access(e *trace.Event) *finding {
 	if f := c.covered(o, s, e); f != nil {
 		return f
 	}
-	if e.Kind == trace.Fill {
-		return c.cache.use(s, e)
+	if e.Kind != trace.Fill {
+		c.report.Accesses++
 	}
-	c.report.Accesses++
-	if e.Kind == trace.IOEnd && e.Mode == trace.EX {
+	switch {
+	case e.Kind != trace.IOEnd:
+		c.log.saw(e)
+		return c.cache.use(s, e)
+	case e.Mode == trace.EX:
 		written, kept := keep(e)
 		c.cache.write(kept, &written)
 		c.log.write(kept, &written)
-		return nil
-	}
-	c.log.read(s, e.Owner)
-	if e.Kind == trace.Hit {
-		return c.cache.use(s, e)
+	default:
+		c.log.read(s, e.Owner)
 	}
 	return nil
 }

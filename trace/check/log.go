@@ -3,15 +3,17 @@ package check
 import "github.com/boltwork/boltwork/trace"
 
 // A log follows what is durable, for rule 9. It works out for itself which
-// commit a transaction must wait for, from what it wrote and read.
+// commit a transaction must wait for, from what it wrote and read. Deletes count
+// only through the Seq of a fill or a hit: one that found nothing to delete makes
+// no difference to a scan, and the trace does not say which did.
 type log struct {
 	durable uint64
 	noSync  bool
 	synced  trace.Event // the last to raise durable
 
-	unsynced tree[*trace.Event]      // the writes above durable
+	unsynced tree[*trace.Event]      // the stored values above durable
 	order    []*node[*trace.Event]   // the same, oldest first
-	needs    map[uint64]*trace.Event // by owner, the newest of them that it made or saw
+	needs    map[uint64]*trace.Event // by owner, the newest commit that it made or saw
 }
 
 func (l *log) event(e *trace.Event) *finding {
@@ -48,10 +50,19 @@ func (l *log) write(s span, e *trace.Event) {
 	if l.noSync || e.Seq <= l.durable || s.empty() {
 		return
 	}
-	n := new(node[*trace.Event])
-	l.unsynced.insert(n, s, e)
-	l.order = append(l.order, n)
-	l.need(e.Owner, e)
+	if l.need(e.Owner, e); e.Flags&trace.Stored != 0 {
+		n := new(node[*trace.Event])
+		l.unsynced.insert(n, s, e)
+		l.order = append(l.order, n)
+	}
+}
+
+// saw notes the commit that a fill or a hit has its answer from.
+func (l *log) saw(e *trace.Event) {
+	if !l.noSync && e.Seq > l.durable {
+		kept := e.Clone()
+		l.need(e.Owner, &kept)
+	}
 }
 
 func (l *log) read(s span, owner uint64) {
