@@ -66,6 +66,7 @@ type block struct {
 	name, head, large []byte
 	offsets           []byte
 	count             int
+	checksum          uint32
 }
 
 func (b *block) decode(seed uint32, name, data []byte) error {
@@ -77,7 +78,7 @@ func (b *block) decode(seed uint32, name, data []byte) error {
 		return errBlockChecksum
 	}
 	b.name, b.head, b.large = name, data[:headLen], data[headLen:]
-	b.count = int(le.Uint16(data[6:]))
+	b.checksum, b.count = le.Uint32(data), int(le.Uint16(data[6:]))
 	from := blockHeaderSize + int(le.Uint16(data[10:]))
 	if int(le.Uint16(data[8:])) >= len(name) || from+2*b.count > headLen {
 		return errBlockMalformed
@@ -85,8 +86,6 @@ func (b *block) decode(seed uint32, name, data []byte) error {
 	b.offsets = data[from : from+2*b.count]
 	return nil
 }
-
-func (b *block) checksum() uint32 { return le.Uint32(b.head) }
 
 // end returns the first key past the block, or nil for the last block.
 func (b *block) end() []byte {

@@ -51,7 +51,7 @@ func (b *builder) flush(last bool) error {
 	if last {
 		e.label = &b.label
 	}
-	if err := b.store.fs.Bolt(b.path, false, func() error { return b.store.write(b.db, e) }); err != nil {
+	if err := b.store.fs.Bolt(b.path, false, func() error { return b.store.write(b.db.Begin, e) }); err != nil {
 		return b.failed(err)
 	}
 	vfs.WriteBehind(b.os)
@@ -80,7 +80,6 @@ func (b *builder) finish(end []byte) (*shard, error) {
 		return nil, b.failed(err)
 	}
 	b.db, b.os = nil, nil
-	sh.branches.Do(func() {}) // they are ours
 	return sh, nil
 }
 
@@ -108,37 +107,47 @@ type edit struct {
 	label  *label  // may be nil
 }
 
-func (s *Store) write(db *bbolt.DB, e edit) error {
-	var committed *bbolt.Tx
-	err := db.Update(func(tx *bbolt.Tx) error {
-		committed = tx
-		blocks, err := tx.CreateBucketIfNotExists(blocksBucket)
-		if err != nil {
-			return err
-		}
-		blocks.FillPercent = e.fill
-		for _, name := range e.remove {
-			if err := blocks.Delete(name); err != nil {
-				return err
-			}
-		}
-		for _, block := range e.put {
-			if err := blocks.Put(block.name, block.data); err != nil {
-				return err
-			}
-		}
-		if e.label == nil {
-			return nil
-		}
-		labels, err := tx.CreateBucketIfNotExists(labelBucket)
-		if err != nil {
-			return err
-		}
-		return labels.Put(labelBucket, seal(e.label))
-	})
-	if err == nil {
-		stats := committed.Stats()
-		s.written.Add(stats.GetPageAlloc())
+func (s *Store) write(begin func(writable bool) (*bbolt.Tx, error), e edit) error {
+	tx, err := begin(true)
+	if err != nil {
+		return err
 	}
-	return err
+	// Unlike the rollback in bbolt's Update, this reads no page, so it unlocks
+	// even after a fault.
+	defer func() { _ = tx.Rollback() }()
+	if err := e.apply(tx); err != nil {
+		return err
+	}
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	stats := tx.Stats()
+	s.written.Add(stats.GetPageAlloc())
+	return nil
+}
+
+func (e *edit) apply(tx *bbolt.Tx) error {
+	blocks, err := tx.CreateBucketIfNotExists(blocksBucket)
+	if err != nil {
+		return err
+	}
+	blocks.FillPercent = e.fill
+	for _, name := range e.remove {
+		if err := blocks.Delete(name); err != nil {
+			return err
+		}
+	}
+	for _, block := range e.put {
+		if err := blocks.Put(block.name, block.data); err != nil {
+			return err
+		}
+	}
+	if e.label == nil {
+		return nil
+	}
+	labels, err := tx.CreateBucketIfNotExists(labelBucket)
+	if err != nil {
+		return err
+	}
+	return labels.Put(labelBucket, seal(e.label))
 }

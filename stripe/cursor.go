@@ -43,7 +43,8 @@ func (c *Cursor) leave() {
 	c.walker = nil
 }
 
-// Guard runs fn, and returns the error that has stopped c, if one has.
+// Guard runs fn unless an error has stopped c, and returns that error if there
+// is one by then.
 func (c *Cursor) Guard(fn func()) error {
 	c.guard(fn)
 	return c.err
@@ -51,7 +52,14 @@ func (c *Cursor) Guard(fn func()) error {
 
 func (c *Cursor) guard(fn func()) {
 	defer catch(debug.SetPanicOnFault(true), &c.file, &c.err)
-	fn()
+	if c.walker != nil && c.err == nil {
+		if err := c.walker.verifyAgain(); err != nil {
+			c.fail(err)
+		}
+	}
+	if c.err == nil {
+		fn()
+	}
 }
 
 // Seek confines c to r and moves to its first record, or in reverse its last.

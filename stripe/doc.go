@@ -15,4 +15,8 @@
 //     answers for, so a key is never missing for want of a page.
 //  4. A walk over a whole shard compares it with the shard's count and digest,
 //     so damage is not copied into a clean file.
+//  5. bbolt follows no page that has not just been checked. Reads do not go
+//     through it at all.
+//
+// [Remains] reads what is left of a store that [Open] refuses.
 package stripe

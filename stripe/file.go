@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"go.etcd.io/bbolt"
 
@@ -21,18 +22,22 @@ import (
 
 // A file is an open shard file. It closes with the last of its shards.
 type file struct {
-	store  *Store
-	id     uint64
-	path   string
-	bounds keys.Range
-	os     *os.File // bbolt's, which closes it
-	db     *bbolt.DB
+	store   *Store
+	id      uint64
+	path    string
+	bounds  keys.Range
+	os      *os.File // bbolt's, which closes it
+	db      *bbolt.DB
+	mapping []byte // bbolt's, of which only a part may lie in the file
+	// unvouched says that the manifest has no checksum of the freelist that
+	// bbolt read, so the first write compares that with the tree.
+	unvouched bool
 
 	refs     atomic.Int32
 	obsolete atomic.Bool // the manifest no longer names it
 	damage   atomic.Pointer[damage.Error]
-	branches sync.Once  // checks them, at first use
-	writing  sync.Mutex // held while bbolt commits, so that a check reads no half-written page
+	wedged   atomic.Bool // bbolt has panicked with its mutexes held
+	writing  sync.Mutex  // held while bbolt commits, so that a check reads no half-written page
 }
 
 // mappingFor returns the fixed size at which a file of this size is mapped:
@@ -98,7 +103,7 @@ func (s *Store) openShard(e shardEntry, bounds keys.Range) (*shard, error) {
 
 // open checks what bbolt reads when it opens a file, and then lets it.
 func (f *file) open(e shardEntry) error {
-	p, freelist, err := f.inspect()
+	p, err := f.inspect()
 	if err == nil && e.Txid != 0 && p.txid > e.Txid && !f.store.opts.ReadOnly {
 		// A checkpoint was cut short, and the page cache may show a commit that
 		// the disk does not have.
@@ -106,14 +111,14 @@ func (f *file) open(e shardEntry) error {
 			return err
 		}
 		vfs.DropCache(f.os)
-		p, freelist, err = f.inspect()
+		p, err = f.inspect()
 	}
 	switch {
 	case err != nil:
 		return err
 	case p.txid < e.Txid:
 		return f.damaged(errors.New("shard is stale, or its newest meta page is damaged"))
-	case p.txid == e.Txid && freelist != e.Freelist:
+	case p.txid == e.Txid && p.freelistSum != e.Freelist:
 		return f.damaged(errors.New("shard is not the file that the manifest names, or its freelist is damaged"))
 	}
 	mapping := mappingFor(int64(p.count) * pageSize)
@@ -131,26 +136,32 @@ func (f *file) open(e shardEntry) error {
 	} else if err != nil {
 		return fmt.Errorf("open %s: %w", f.path, err)
 	}
-	f.db.AllocSize = growStep
+	f.db.AllocSize, f.unvouched = growStep, e.Txid != 0 && p.txid > e.Txid
+	f.mapping = unsafe.Slice(*(**byte)(unsafe.Pointer(&f.db.Info().Data)), mapping)
 	return nil
 }
 
-// inspect checks the file's meta, freelist and root pages.
-func (f *file) inspect() (p pages, freelist uint32, err error) {
+// inspect checks the file's meta pages and its freelist.
+func (f *file) inspect() (state, error) {
 	info, err := f.os.Stat()
 	if err != nil {
-		return p, 0, err
+		return state{}, err
 	}
-	if p, err = readMeta(f.os, info.Size()); err == nil {
-		freelist, err = p.readFreelist(func(uint64) {})
-	}
-	if err == nil {
-		err = p.checkTree(p.root, reach{leaves: true})
-	}
+	s, err := readState(f.os, info.Size())
 	if err != nil {
-		err = f.damaged(err)
+		return s, f.damaged(err)
 	}
-	return p, freelist, err
+	return s, nil
+}
+
+// begin runs under a guard. If the meta pages are destroyed just as bbolt reads
+// them, it can never be called again, even to close the file.
+func (f *file) begin(writable bool) (*bbolt.Tx, error) {
+	returned := false
+	defer func() { f.wedged.CompareAndSwap(false, !returned) }()
+	tx, err := f.db.Begin(writable)
+	returned = true
+	return tx, err
 }
 
 func (f *file) release() {
@@ -158,7 +169,7 @@ func (f *file) release() {
 		return
 	}
 	// Whatever counts has been synced, and the next Open removes what is left.
-	if f.db != nil {
+	if f.db != nil && !f.wedged.Load() {
 		_ = f.db.Close()
 	} else {
 		_ = f.os.Close()
@@ -168,9 +179,13 @@ func (f *file) release() {
 	}
 }
 
+func (f *file) describe(cause error) *damage.Error {
+	return &damage.Error{Path: f.path, Range: new(f.bounds.Clone()), Reason: cause.Error()}
+}
+
 // damaged records that the file is damaged, which fails all later use of it.
 func (f *file) damaged(cause error) error {
-	if f.damage.CompareAndSwap(nil, &damage.Error{Path: f.path, Range: new(f.bounds.Clone()), Reason: cause.Error()}) {
+	if f.damage.CompareAndSwap(nil, f.describe(cause)) {
 		f.store.fail(f.damage.Load())
 	}
 	return f.damage.Load()

@@ -21,9 +21,8 @@ type gleaner struct {
 	err   error // of ctx or visit
 
 	in       window
-	tree     pages
 	seed     uint32
-	seen     map[uint64]bool
+	seen     pageSet
 	gaps     *ordered.Spans[struct{}] // the keys that no block has answered for
 	badKeys  []keys.Range             // those whose large value is damaged
 	records  int64
@@ -35,8 +34,7 @@ type gleaner struct {
 
 func (g *gleaner) glean(file io.ReaderAt, size int64) error {
 	g.in = window{file: file, size: size}
-	g.tree = pages{file: file, count: uint64(size / pageSize)}
-	g.seed, g.seen, g.gaps = g.label.seed(), make(map[uint64]bool), allKeys()
+	g.seed, g.seen, g.gaps = g.label.seed(), newPageSet(g.in.pageCount()), allKeys()
 
 	switch root, inline, ok := g.in.bucket(g.root, blocksBucket); {
 	case !ok:
@@ -51,7 +49,7 @@ func (g *gleaner) glean(file io.ReaderAt, size int64) error {
 		end = min(end, g.meta.count)
 	}
 	for id := uint64(2); id < end && g.gaps.Len() > 0 && g.err == nil; id++ {
-		if !g.seen[id] && !g.free[id] {
+		if !g.seen.has(id) && !g.meta.free.has(id) {
 			g.takeLeaf(int64(id)*pageSize, false)
 		}
 	}
@@ -59,20 +57,19 @@ func (g *gleaner) glean(file io.ReaderAt, size int64) error {
 }
 
 func (g *gleaner) descend(id uint64, depth int) {
-	pg, err := g.tree.readNode(id)
-	if err != nil || g.seen[id] || depth > maxHeight {
+	pg := g.in.page(id)
+	if pg == nil || pg.id() != id || !pg.isNode() || !pg.isPacked() || g.seen.has(id) || depth > maxHeight {
 		g.broken = true
 		return
 	}
 	// Either the pointer or the freelist is wrong; the digest may yet say which.
-	g.guessed = g.guessed || g.free[id]
-	if g.seen[id] = true; pg.flags == leafPage {
+	g.guessed = g.guessed || g.meta.free.has(id)
+	if g.seen.add(id); pg.isLeaf() {
 		g.takeLeaf(int64(id)*pageSize, true)
 		return
 	}
-	for i := 0; i < pg.count && g.err == nil; i++ {
-		_, child := pg.child(i)
-		g.descend(child, depth+1)
+	for i := 0; i < pg.count() && g.err == nil; i++ {
+		g.descend(pg.child(i), depth+1)
 	}
 }
 
@@ -87,7 +84,7 @@ func (g *gleaner) takeLeaf(offset int64, inTree bool) {
 			continue
 		}
 		span := keys.Range{Start: b.appendStart(nil), End: bytes.Clone(b.end())}
-		sure := inTree || g.free != nil
+		sure := inTree || g.meta.free != nil
 		if !covers(g.gaps, span) {
 			g.conflict = g.conflict || sure
 			continue
@@ -95,7 +92,7 @@ func (g *gleaner) takeLeaf(offset int64, inTree bool) {
 		g.gaps.Clear(span)
 		g.guessed = g.guessed || !sure
 		g.records += int64(b.count)
-		g.digest += uint64(b.checksum())
+		g.digest += uint64(b.checksum)
 		g.takeBlock(&b, span, e.offset+int64(len(b.head)))
 	}
 }

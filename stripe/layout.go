@@ -2,6 +2,7 @@ package stripe
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"runtime/debug"
 
@@ -108,19 +109,34 @@ func (l *Layout) CheckShard(ctx context.Context, i int) error {
 	if err := s.checkFile(); err != nil {
 		return err
 	}
+	if err := l.walk(ctx, s, true); err != nil {
+		return err
+	}
+	return s.checkPages(reach{leaves: true})
+}
+
+// CheckDigests finds blocks that are sound but out of date, which a scan does not
+// if it seeks past any part of their shard.
+func (l *Layout) CheckDigests(ctx context.Context) error {
+	for _, s := range l.shards {
+		if !s.label.Patched {
+			continue // it has never had another version of any block
+		}
+		if err := l.walk(ctx, s, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Layout) walk(ctx context.Context, s *shard, values bool) error {
 	var c Cursor
-	c.Open(l, false, true)
+	c.Open(l, false, values)
 	defer c.Close()
 	err := c.Guard(func() {
 		for ok := c.Seek(s.bounds); ok && ctx.Err() == nil; {
 			ok = c.Next()
 		}
 	})
-	if err == nil {
-		err = ctx.Err()
-	}
-	if err == nil {
-		err = s.checkPages(reach{leaves: true})
-	}
-	return err
+	return cmp.Or(err, ctx.Err())
 }

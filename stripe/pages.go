@@ -1,66 +1,89 @@
 package stripe
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"hash/fnv"
 	"io"
-	"sort"
 )
 
 // bbolt trusts its pages: a branch that points to itself overflows the stack,
-// and a wrong length or freelist makes a write destroy good data. This file
-// reads just enough of bbolt's format, version 2, to check a page before bbolt
-// acts on it. Numbers are in the machine's byte order.
+// which no recover survives, and a wrong length or freelist makes a write destroy
+// good data. So bbolt writes the files, and this package reads its format,
+// version 2, and checks each page before bbolt acts on it. Numbers are in the
+// machine's byte order.
 //
 //	page      id (8) | flags (2) | count (2) | overflow (4) | elements | their keys and values
 //	branch    position (4) | key length (4) | child (8)
 //	leaf      flags (4) | position (4) | key length (4) | value length (4)
+//	bucket    root (8) | sequence (8) | a leaf page, if root is 0
 //	meta      magic (4) | version (4) | page size (4) | flags (4) | root (8) | sequence (8)
 //	          | freelist (8) | pages (8) | txid (8) | FNV-1a (8)
 const (
-	pageSize       = 8 << 10
-	pageHeaderSize = 16
-	elementSize    = 16
-	metaSize       = 64
-	boltMagic      = 0xED0CDAED
-	boltVersion    = 2
+	pageSize         = 8 << 10
+	pageHeaderSize   = 16
+	elementSize      = 16
+	maxElements      = (pageSize - pageHeaderSize) / elementSize
+	bucketHeaderSize = 16
+	metaSize         = 64
+	metaTxid         = 48 // its offset
+	boltMagic        = 0xED0CDAED
+	boltVersion      = 2
 
 	branchPage   = 0x01
 	leafPage     = 0x02
 	freelistPage = 0x10
 
-	maxHeight = 40
+	bucketElement = 0x01
 )
 
 var native = binary.NativeEndian
 
-// pages is a bbolt file as of one commit.
-type pages struct {
-	file                        io.ReaderAt
+func badPage(id uint64) error { return fmt.Errorf("page %d is damaged", id) }
+
+// A state is a bbolt file as of one commit.
+type state struct {
 	root, freelist, count, txid uint64
+
+	free        pageSet
+	freelistSum uint32
 }
 
-// readMeta picks the commit that bbolt would, and checks that the file holds it.
-func readMeta(file io.ReaderAt, size int64) (pages, error) {
-	p, valid, err := readMetas(file)
+// A pageSet has a bit for each page of a file.
+type pageSet []uint64
+
+func newPageSet(count uint64) pageSet { return make(pageSet, count/64+1) }
+
+func (s pageSet) has(id uint64) bool { return id/64 < uint64(len(s)) && s[id/64]&(1<<(id%64)) != 0 }
+
+func (s pageSet) add(id uint64) {
+	if id/64 < uint64(len(s)) {
+		s[id/64] |= 1 << (id % 64)
+	}
+}
+
+// readState picks the commit that bbolt would, and checks all that bbolt reads
+// when it opens the file.
+func readState(file io.ReaderAt, size int64) (state, error) {
+	s, valid, err := readMetas(file)
 	switch {
 	case size < 2*pageSize:
 		err = fmt.Errorf("file is cut to %d bytes", size)
 	case err != nil:
 	case valid == 0:
 		err = errors.New("both meta pages are damaged")
-	case p.count > uint64(size/pageSize):
-		err = fmt.Errorf("file is cut to %d of %d bytes", size, p.count*pageSize)
+	case s.count > uint64(size/pageSize):
+		err = fmt.Errorf("file is cut to %d of %d bytes", size, s.count*pageSize)
+	default:
+		err = s.readFreelist(&window{file: file, size: size})
 	}
-	return p, err
+	return s, err
 }
 
 // readMetas returns the later commit of the two meta pages, and how many are valid.
-func readMetas(file io.ReaderAt) (best pages, valid int, err error) {
+func readMetas(file io.ReaderAt) (best state, valid int, err error) {
 	for id := range int64(2) {
 		var page [pageHeaderSize + metaSize]byte
 		if _, readErr := file.ReadAt(page[:], id*pageSize); readErr != nil {
@@ -74,176 +97,134 @@ func readMetas(file io.ReaderAt) (best pages, valid int, err error) {
 			continue
 		}
 		if native.Uint32(m[8:]) != pageSize {
-			return pages{}, 0, errors.New("it is a bbolt file, but not a shard")
+			return state{}, 0, errors.New("it is a bbolt file, but not a shard")
 		}
-		if valid++; valid == 1 || native.Uint64(m[48:]) > best.txid {
-			best = pages{file, native.Uint64(m[16:]), native.Uint64(m[32:]), native.Uint64(m[40:]), native.Uint64(m[48:])}
+		txid := native.Uint64(m[metaTxid:])
+		if valid++; valid == 1 || txid > best.txid {
+			best = state{root: native.Uint64(m[16:]), freelist: native.Uint64(m[32:]), count: native.Uint64(m[40:]), txid: txid}
 		}
 	}
 	return best, valid, err
 }
 
-// A page is the start of a bbolt page.
-type page struct {
-	data  []byte
-	id    uint64
-	flags uint16
-	count int
-	span  uint64 // in pages
-}
-
-func (p *pages) read(id uint64) (page, error) {
-	if id < 2 || id >= p.count {
-		return page{}, fmt.Errorf("page %d is outside the file", id)
+// readFreelist sets s.free and s.freelistSum, if the list is well formed.
+func (s *state) readFreelist(in *window) error {
+	bad := fmt.Errorf("its freelist, page %d, is damaged", s.freelist)
+	pages := min(s.count, in.pageCount())
+	pg := in.page(s.freelist)
+	if pg == nil || !pg.is(s.freelist, pages) || pg.flags() != freelistPage {
+		return bad
 	}
-	data := make([]byte, pageSize)
-	if _, err := p.file.ReadAt(data, int64(id)*pageSize); err != nil {
-		return page{}, fmt.Errorf("page %d: %w", id, err)
-	}
-	pg := page{data, id, native.Uint16(data[8:]), int(native.Uint16(data[10:])), 1 + uint64(native.Uint32(data[12:]))}
-	if native.Uint64(data) != id || id+pg.span > p.count {
-		return pg, pg.damaged()
-	}
-	return pg, nil
-}
-
-func (pg *page) damaged() error { return fmt.Errorf("page %d is damaged", pg.id) }
-
-// extend reads on until pg has its first size bytes.
-func (p *pages) extend(pg *page, size uint64) error {
-	if size > pg.span*pageSize {
-		return pg.damaged()
-	}
-	if size > uint64(len(pg.data)) {
-		pg.data = make([]byte, size)
-		if _, err := p.file.ReadAt(pg.data, int64(pg.id)*pageSize); err != nil {
-			return fmt.Errorf("page %d: %w", pg.id, err)
-		}
-	}
-	return nil
-}
-
-// readFreelist visits the free pages, and returns the checksum of their list if
-// that is well formed.
-func (p *pages) readFreelist(visit func(id uint64)) (uint32, error) {
-	pg, err := p.read(p.freelist)
-	if err != nil {
-		return 0, err
-	}
-	from, count := uint64(pageHeaderSize), uint64(pg.count)
+	from, count := uint64(pageHeaderSize), uint64(pg.count())
 	if count == 0xffff { // the true count comes first
-		from, count = from+8, native.Uint64(pg.data[from:])
+		from, count = from+8, native.Uint64(pg[from:])
 	}
-	if pg.flags != freelistPage || count > p.count {
-		return 0, pg.damaged()
+	if count > (pg.span()*pageSize-from)/8 {
+		return bad
 	}
-	end := from + 8*count
-	if err := p.extend(&pg, end); err != nil {
-		return 0, err
+	list := in.at(int64(s.freelist)*pageSize, int64(from+8*count))
+	if list == nil {
+		return bad
 	}
-	for last := uint64(1); from < end; from += 8 {
-		id := native.Uint64(pg.data[from:])
-		if id <= last || id >= p.count {
-			return 0, pg.damaged()
+	free := newPageSet(pages)
+	for last := uint64(1); from < uint64(len(list)); from += 8 {
+		id := native.Uint64(list[from:])
+		if id <= last || id >= s.count || id-s.freelist < pg.span() {
+			return bad
 		}
 		last = id
-		visit(id)
+		free.add(id)
 	}
-	return crc32.Checksum(pg.data[:end], castagnoli), nil
+	s.free, s.freelistSum = free, crc32.Checksum(list, castagnoli)
+	return nil
 }
 
-// readNode reads a branch or a leaf, and checks that its elements fill it in
-// order, as bbolt writes them.
-func (p *pages) readNode(id uint64) (page, error) {
-	pg, err := p.read(id)
-	if err != nil {
-		return pg, err
+// A page is at least the header of a bbolt page.
+type page []byte
+
+func (p page) id() uint64    { return native.Uint64(p) }
+func (p page) flags() uint16 { return native.Uint16(p[8:]) }
+func (p page) count() int    { return int(native.Uint16(p[10:])) }
+func (p page) span() uint64  { return 1 + uint64(native.Uint32(p[12:])) }
+func (p page) isLeaf() bool  { return p.flags() == leafPage }
+
+// is reports whether p says that it is page id, and fits a file of count pages.
+func (p page) is(id, count uint64) bool { return p.id() == id && id < count && p.span() <= count-id }
+
+// isNode reports whether p is a branch or a leaf whose elements may be read.
+func (p page) isNode() bool {
+	n := p.count()
+	return (p.isLeaf() || p.flags() == branchPage) && n > 0 && n <= maxElements && pageHeaderSize+n*elementSize <= len(p)
+}
+
+// extent returns where in a node the key of element i begins, and the lengths
+// of that key and of the value that follows it.
+func (p page) extent(i int) (at, key, value uint64) {
+	at = uint64(pageHeaderSize + i*elementSize)
+	e := (*[elementSize]byte)(p[at:])
+	if p.isLeaf() {
+		return at + uint64(native.Uint32(e[4:])), uint64(native.Uint32(e[8:])), uint64(native.Uint32(e[12:]))
 	}
-	end := uint64(pageHeaderSize + pg.count*elementSize)
-	if pg.flags != branchPage && pg.flags != leafPage || pg.count == 0 || end > pageSize {
-		return pg, pg.damaged()
+	return at + uint64(native.Uint32(e[:])), uint64(native.Uint32(e[4:])), 0
+}
+
+// element returns the key and the value of element i, or nil if they are not in p.
+func (p page) element(i int) (key, value []byte) {
+	at, k, v := p.extent(i)
+	if at+k+v > uint64(len(p)) {
+		return nil, nil
 	}
-	for i := range pg.count {
-		at := pageHeaderSize + i*elementSize
-		e, value := pg.data[at:], uint64(0)
-		if pg.flags == leafPage {
-			e, value = e[4:], uint64(native.Uint32(e[12:]))
+	return p[at : at+k : at+k], p[at+k : at+k+v : at+k+v]
+}
+
+// child returns the page that element i of a branch points to.
+func (p page) child(i int) uint64 { return native.Uint64(p[pageHeaderSize+i*elementSize+8:]) }
+
+// packedSize returns the bytes that a node uses, or 0 unless its elements fill
+// it in order, as bbolt writes them.
+func (p page) packedSize() uint64 {
+	end := uint64(pageHeaderSize + p.count()*elementSize)
+	for i := range p.count() {
+		at, key, value := p.extent(i)
+		if at != end || key == 0 {
+			return 0
 		}
-		if uint64(at)+uint64(native.Uint32(e)) != end {
-			return pg, pg.damaged()
-		}
-		end += uint64(native.Uint32(e[4:])) + value
+		end += key + value
 	}
-	if (end+pageSize-1)/pageSize != pg.span {
-		return pg, pg.damaged()
-	}
-	if pg.flags == branchPage {
-		err = p.extend(&pg, end)
-	}
-	return pg, err
+	return end
 }
 
-// child returns element i of a branch.
-func (pg *page) child(i int) (key []byte, id uint64) {
-	e := pg.data[pageHeaderSize+i*elementSize:]
-	return e[native.Uint32(e):][:native.Uint32(e[4:])], native.Uint64(e[8:])
+func (p page) isPacked() bool { return (p.packedSize()+pageSize-1)/pageSize == p.span() }
+
+// A window reads parts of a file that may be cut short or have bad sectors.
+type window struct {
+	file   io.ReaderAt
+	size   int64
+	offset int64 // of data
+	data   []byte
 }
 
-// A reach says which pages of a tree to check.
-type reach struct {
-	branches, leaves bool     // all of them
-	paths            [][]byte // those on the way to these ascending keys, and their siblings
-}
+func (w *window) pageCount() uint64 { return uint64((w.size + pageSize - 1) / pageSize) }
 
-// checkTree checks pages of the tree under root; 0 is a bucket with no pages
-// of its own.
-func (p *pages) checkTree(root uint64, r reach) error {
-	if root == 0 {
+// at returns the n bytes at offset, or nil. They are never written over.
+func (w *window) at(offset, n int64) []byte {
+	if offset < 0 || n > w.size-offset || int64(int(n)) != n {
 		return nil
 	}
-	height := 0
-	for id := root; ; height++ {
-		pg, err := p.readNode(id)
-		if err != nil {
-			return err
+	if offset < w.offset || offset+n > w.offset+int64(len(w.data)) {
+		data := make([]byte, max(n, pageSize))
+		got, _ := w.file.ReadAt(data, offset) // what cannot be read is missing
+		if w.offset, w.data = offset, data[:got]; int64(got) < n {
+			return nil
 		}
-		if pg.flags == leafPage {
-			break
-		}
-		if height == maxHeight {
-			return pg.damaged()
-		}
-		_, id = pg.child(0)
 	}
-	return p.checkNode(root, height, r, map[uint64]bool{root: true})
+	return w.data[offset-w.offset:][:n]
 }
 
-func (p *pages) checkNode(id uint64, height int, r reach, seen map[uint64]bool) error {
-	pg, err := p.readNode(id)
-	if err == nil && (pg.flags == leafPage) != (height == 0) {
-		err = pg.damaged()
+// page returns page id without its overflow, or nil.
+func (w *window) page(id uint64) page {
+	if id < 2 || id >= w.pageCount() {
+		return nil
 	}
-	if err != nil || height == 0 {
-		return err
-	}
-	// from[i] is the first path that leads through child i or a later one.
-	from := make([]int, pg.count+1)
-	for i := 1; i < pg.count; i++ {
-		key, _ := pg.child(i)
-		from[i] = max(from[i-1], sort.Search(len(r.paths), func(j int) bool { return bytes.Compare(r.paths[j], key) >= 0 }))
-	}
-	from[pg.count] = len(r.paths)
-	for i := range pg.count {
-		_, child := pg.child(i)
-		if child < 2 || child >= p.count || seen[child] {
-			return pg.damaged()
-		}
-		seen[child] = true
-		if r.leaves || r.branches && height > 1 || from[max(i-1, 0)] < from[min(i+2, pg.count)] {
-			if err := p.checkNode(child, height-1, reach{r.branches, r.leaves, r.paths[from[i]:from[i+1]]}, seen); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return w.at(int64(id)*pageSize, pageSize)
 }

@@ -10,18 +10,16 @@ import (
 	"go.etcd.io/bbolt"
 )
 
-// A shard is a file as of one bbolt commit. All its readers share one read
-// transaction, each with a cursor of its own.
+// A shard is a file as of one bbolt commit. Its read transaction keeps bbolt from
+// using that commit's pages again.
 type shard struct {
 	*file
-	label    label
-	seed     uint32
-	pages    pages
-	freelist uint32
+	state
+	label  label
+	seed   uint32
+	blocks tree
 
 	tx      *bbolt.Tx
-	blocks  *bbolt.Bucket
-	mapping uintptr
 	walkers sync.Pool
 	users   atomic.Int32 // layouts
 }
@@ -30,35 +28,46 @@ type shard struct {
 func (f *file) newShard() (*shard, error) {
 	s := &shard{file: f}
 	var err error
-	if s.pages, s.freelist, err = f.inspect(); err != nil {
+	if s.state, err = f.inspect(); err != nil {
 		return nil, err
 	}
-	if s.tx, err = f.db.Begin(false); err != nil {
+	if err := f.guard(func() (err error) { s.tx, err = f.begin(false); return err }); err != nil {
 		return nil, f.damaged(err)
 	}
 	f.refs.Add(1)
 	s.users.Store(1)
-	if err := f.guard(s.readLabel); err != nil {
+	if err := f.guard(func() (err error) { s.blocks, err = s.readRoot(&s.label); return err }); err != nil {
 		s.release()
 		return nil, f.damaged(err)
 	}
-	s.seed, s.mapping = s.label.seed(), f.db.Info().Data
+	s.seed = s.label.seed()
 	return s, nil
 }
 
-func (s *shard) readLabel() error {
-	s.blocks = s.tx.Bucket(blocksBucket)
-	bucket := s.tx.Bucket(labelBucket)
-	if s.blocks == nil || bucket == nil {
-		return errors.New("file is not a finished shard")
+// readRoot checks the root page, decodes the label into l, and finds the blocks.
+func (s *shard) readRoot(l *label) (blocks tree, err error) {
+	if s.count > uint64(len(s.mapping)/pageSize) {
+		return tree{}, errors.New("file has been replaced")
 	}
-	if err := s.pages.checkTree(uint64(bucket.Root()), reach{leaves: true}); err != nil {
-		return err
+	root := tree{file: s.mapping[:s.size()], free: s.free, root: s.root}
+	if err := root.check(reach{leaves: true}, bucketElement); err != nil {
+		return tree{}, err
 	}
-	if err := unseal(bucket.Get(labelBucket), &s.label); err != nil {
-		return fmt.Errorf("shard label: %w", err)
+	labels, err := root.bucket(labelBucket)
+	if err == nil {
+		err = labels.check(reach{leaves: true}, 0)
 	}
-	return nil
+	if err != nil {
+		return tree{}, err
+	}
+	key, value, err := (&treeCursor{tree: &labels}).seek(nil)
+	if err != nil || string(key) != string(labelBucket) {
+		return tree{}, errors.New("its label is missing")
+	}
+	if err := unseal(value, l); err != nil {
+		return tree{}, fmt.Errorf("shard label: %w", err)
+	}
+	return root.bucket(blocksBucket)
 }
 
 func (s *shard) retain() *shard {
@@ -67,21 +76,24 @@ func (s *shard) retain() *shard {
 }
 
 func (s *shard) release() {
-	if s.users.Add(-1) == 0 {
-		_ = s.tx.Rollback() // it fails only if it has been done
-		s.file.release()
+	if s.users.Add(-1) > 0 {
+		return
 	}
+	if !s.wedged.Load() {
+		_ = s.tx.Rollback() // it fails only if it has been done
+	}
+	s.file.release()
 }
 
 func (s *shard) entry() shardEntry {
-	return shardEntry{ID: s.id, Start: s.bounds.Start, Applied: s.label.Applied, Txid: s.pages.txid, Freelist: s.freelist}
+	return shardEntry{ID: s.id, Start: s.bounds.Start, Applied: s.label.Applied, Txid: s.txid, Freelist: s.freelistSum}
 }
 
 // size returns the bytes of the file that bbolt uses.
-func (s *shard) size() int64 { return int64(s.pages.count) * pageSize }
+func (s *shard) size() int64 { return int64(s.count) * pageSize }
 
 func (s *shard) checkPages(r reach) error {
-	if err := s.pages.checkTree(uint64(s.blocks.Root()), r); err != nil {
+	if err := s.guard(func() error { return s.blocks.check(r, 0) }); err != nil {
 		return s.damaged(err)
 	}
 	return nil
@@ -89,40 +101,69 @@ func (s *shard) checkPages(r reach) error {
 
 // walker lends a walker over s, unless s is known to be damaged.
 func (s *shard) walker() (*walker, error) {
-	w, ok := s.walkers.Get().(*walker)
-	if !ok {
-		s.branches.Do(func() { _ = s.checkPages(reach{branches: true}) }) // the damage is recorded
-		w = &walker{shard: s, cursor: s.blocks.Cursor()}
-	}
 	if err := s.damage.Load(); err != nil {
 		return nil, err
 	}
+	w, ok := s.walkers.Get().(*walker)
+	if !ok {
+		w = &walker{shard: s, cursor: treeCursor{tree: &s.blocks}}
+	}
 	return w, nil
+}
+
+var errRolledBack = errors.New("file has been rolled back, or its meta page is damaged")
+
+// rolledBack reports whether an older copy has been written over the file, in
+// which all would verify. It reads the mapping.
+func (s *shard) rolledBack() bool {
+	txid := s.mapping[s.txid%2*pageSize+pageHeaderSize+metaTxid:]
+	if native.Uint64(txid) >= s.txid {
+		return false
+	}
+	s.writing.Lock() // bbolt may have been half way through the number
+	defer s.writing.Unlock()
+	return native.Uint64(txid) < s.txid
 }
 
 // checkFile checks what the next Open will need of the file, beyond its blocks.
 // If a later commit has replaced s, what s points to is no longer needed.
 func (s *shard) checkFile() error {
-	if s.obsolete.Load() {
-		return nil
-	}
 	open, err := s.os.Stat()
 	if err != nil {
 		return err
 	}
-	if named, err := os.Stat(s.path); err != nil || !os.SameFile(open, named) {
-		return s.damaged(errors.New("shard file has been removed or replaced"))
+	named, err := os.Stat(s.path)
+	switch {
+	case s.obsolete.Load():
+		return nil
+	case err != nil && !errors.Is(err, os.ErrNotExist):
+		return err
+	case err != nil || !os.SameFile(open, named):
+		// The open file may now be the only copy, so reads and backups go on.
+		err := s.describe(errors.New("shard file has been removed or replaced"))
+		s.store.fail(err)
+		return err
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	p, freelist, err := s.inspect()
+	now, err := s.inspect()
 	switch {
-	case err != nil || p.txid > s.pages.txid:
+	case err != nil || now.txid > s.txid:
 		return err
-	case p.txid < s.pages.txid || freelist != s.freelist:
-		return s.damaged(errors.New("its meta page or its freelist is damaged"))
+	case now.txid < s.txid:
+		return s.damaged(errRolledBack)
+	case now.freelistSum != s.freelistSum:
+		return s.damaged(errors.New("its freelist is damaged"))
 	}
-	if err := s.guard((&shard{file: s.file, tx: s.tx, pages: s.pages}).readLabel); err != nil {
+	err = s.guard(func() error {
+		var l label
+		blocks, err := s.readRoot(&l)
+		if err == nil && (blocks.root != s.blocks.root || l.seed() != s.seed || l.Digest != s.label.Digest) {
+			err = badPage(s.root)
+		}
+		return err
+	})
+	if err != nil {
 		return s.damaged(err)
 	}
 	return nil

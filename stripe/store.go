@@ -87,12 +87,21 @@ func (s *Store) recognize() error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNotStore, err)
 	}
-	if _, err := os.Stat(s.path(ManifestName)); !errors.Is(err, os.ErrNotExist) {
+	ours := slices.ContainsFunc(entries, func(e os.DirEntry) bool {
+		// Segments of the log are numbered as shards are.
+		_, ok := parseShardName(strings.Replace(e.Name(), ".log", shardSuffix, 1))
+		return ok
+	})
+	if info, err := os.Stat(s.path(ManifestName)); err == nil && info.Mode().IsRegular() {
+		if ours || beginsAsManifest(s.path(ManifestName)) {
+			return nil
+		}
+	} else if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
 	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return slices.Contains(ignored, e.Name()) })
 	switch {
-	case slices.ContainsFunc(entries, func(e os.DirEntry) bool { _, ok := parseShardName(e.Name()); return ok }):
+	case ours:
 		return s.damagedManifest("it is missing")
 	case len(entries) > 0:
 		return fmt.Errorf("%w: %s holds other files, such as %q", ErrNotStore, s.dir, entries[0].Name())
@@ -100,6 +109,18 @@ func (s *Store) recognize() error {
 		return fmt.Errorf("%w: %s is empty", ErrNotStore, s.dir)
 	}
 	return nil
+}
+
+// beginsAsManifest tells a manifest from another program's file of that name. One
+// that cannot be read passes, so that the reason is reported.
+func beginsAsManifest(path string) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return true
+	}
+	defer f.Close()
+	start, err := io.ReadAll(io.LimitReader(f, int64(len(sealPrefix))))
+	return err != nil || string(start) == sealPrefix
 }
 
 func (s *Store) damagedManifest(reason string) error {
@@ -152,15 +173,12 @@ func (s *Store) load() (err error) {
 func (s *Store) claim() error {
 	m := manifest{NextShard: 1, Mark: Mark{LogSegment: 1, LogClosed: true}}
 	_, _ = rand.Read(m.Store[:]) // it never fails
-	if err := s.writeManifest(m); err != nil {
-		return err
-	}
 	// Whoever made the directory may not have synced its name. A parent that
 	// may not be read is not one that this user has just made it in.
-	if err := s.fs.SyncDir(filepath.Dir(s.dir)); !errors.Is(err, os.ErrPermission) {
+	if err := s.fs.SyncDir(filepath.Dir(s.dir)); err != nil && !errors.Is(err, os.ErrPermission) {
 		return err
 	}
-	return nil
+	return s.writeManifest(m)
 }
 
 func (s *Store) createFirstShard() error {
@@ -316,13 +334,19 @@ func (s *Store) Close() error {
 	return s.lock.Close()
 }
 
-// Remove deletes the shards and the manifest of a store that is closed.
+// Remove deletes a closed store that has never held a record. A crash meanwhile
+// leaves a directory in which Open makes a new one.
 func Remove(dir string) error {
-	entries, err := os.ReadDir(dir)
-	for _, e := range entries {
-		if _, shard := parseShardName(e.Name()); shard || e.Name() == ManifestName || e.Name() == vfs.LockName {
-			err = cmp.Or(err, os.Remove(filepath.Join(dir, e.Name())))
-		}
+	s := &Store{dir: dir, fs: vfs.For(dir)}
+	if err := s.claim(); err != nil {
+		return err
 	}
-	return err
+	if err := s.Sweep(); err != nil {
+		return err
+	}
+	if err := s.fs.SyncDir(dir); err != nil {
+		return err
+	}
+	_ = s.fs.Remove(s.path(vfs.LockName)) // only Windows has one
+	return s.fs.Remove(s.path(ManifestName))
 }

@@ -87,16 +87,17 @@ func (w *work) commitEdits(old *shard, edits []edit) error {
 	if err := old.checkFile(); err != nil {
 		return err
 	}
-	if err := old.checkPages(reach{paths: paths}); err != nil {
+	if err := old.checkPages(reach{paths: paths, branches: old.unvouched}); err != nil {
 		return err
 	}
+	old.unvouched = false
 	w.traceWrite(old.id, old.bounds)
 	w.patched.Store(true)
 	old.writing.Lock()
 	defer old.writing.Unlock()
 	for _, e := range edits {
 		err := w.store.fs.Bolt(old.path, true, func() error {
-			return old.guard(func() error { return w.store.write(old.db, e) })
+			return old.guard(func() error { return w.store.write(old.begin, e) })
 		})
 		if errors.Is(err, berrors.ErrMaxSizeReached) {
 			return errTooMuch
@@ -172,7 +173,7 @@ func (u *updater) beginRun(key []byte) error {
 
 func (u *updater) enterBlock() {
 	u.at = 0
-	u.label.Digest -= uint64(u.checksum())
+	u.label.Digest -= uint64(u.checksum)
 	u.cost += int64(len(u.head) + len(u.large))
 }
 

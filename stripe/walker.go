@@ -2,25 +2,24 @@ package stripe
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"unsafe"
 
-	"go.etcd.io/bbolt"
-
 	"github.com/boltwork/boltwork/internal/vfs"
 	"github.com/boltwork/boltwork/keys"
 )
 
-// A walker moves over one shard's blocks. It takes nothing on bbolt's word:
+// A walker moves over one shard's blocks. It takes nothing on the tree's word:
 // each block must verify, and must be the one that answers for the key wanted.
 // Its methods read the mapping, so they run under a guard. Their errors say what
 // is wrong, for the caller to pass to damaged.
 type walker struct {
 	block
 	shard  *shard
-	cursor *bbolt.Cursor
+	cursor treeCursor
 	start  []byte // of the block
 	target []byte
 
@@ -38,8 +37,7 @@ func (w *walker) done() { w.shard.walkers.Put(w) }
 // seek moves to the block that answers for key.
 func (w *walker) seek(key []byte) error {
 	w.target = append(append(append(w.target[:0], namePrefix), key...), 0)
-	w.records, w.digest, w.unhinted = 0, 0, 0
-	if err := w.load(w.cursor.Seek(w.target)); err != nil {
+	if err := w.seekTarget(); err != nil {
 		return err
 	}
 	if bytes.Compare(w.start, key) > 0 || !keys.Below(key, w.end()) {
@@ -57,8 +55,7 @@ func (w *walker) seekBelow(end []byte) error {
 	} else {
 		w.target = append(append(w.target[:0], namePrefix), end...)
 	}
-	w.records, w.digest, w.unhinted = 0, 0, 0
-	if err := w.load(w.cursor.Seek(w.target)); err != nil {
+	if err := w.seekTarget(); err != nil {
 		return err
 	}
 	if !keys.Below(w.start, end) || keys.CompareEnds(w.end(), end) < 0 {
@@ -68,13 +65,33 @@ func (w *walker) seekBelow(end []byte) error {
 	return nil
 }
 
+func (w *walker) seekTarget() error {
+	if w.shard.rolledBack() {
+		return errRolledBack
+	}
+	w.records, w.digest, w.unhinted = 0, 0, 0
+	return w.load(w.cursor.seek(w.target))
+}
+
+// verifyAgain is for a walk that has paused: the block's pages may have been read
+// from the disk a second time.
+func (w *walker) verifyAgain() error {
+	if w.shard.rolledBack() {
+		return errRolledBack
+	}
+	if blockChecksum(w.shard.seed, w.name, w.head) != w.checksum {
+		return errBlockChecksum
+	}
+	return nil
+}
+
 // next moves to the following block, if there is one.
 func (w *walker) next() (bool, error) {
 	end := w.end()
 	if end == nil {
 		return false, w.compareTotals()
 	}
-	if err := w.load(w.cursor.Next()); err != nil {
+	if err := w.load(w.cursor.move(1)); err != nil {
 		return false, err
 	}
 	if !bytes.Equal(w.start, end) {
@@ -90,7 +107,7 @@ func (w *walker) prev() (bool, error) {
 		return false, w.compareTotals()
 	}
 	w.start, w.target = w.target, w.start
-	if err := w.load(w.cursor.Prev()); err != nil {
+	if err := w.load(w.cursor.move(-1)); err != nil {
 		return false, err
 	}
 	if !bytes.Equal(w.end(), w.target) {
@@ -100,16 +117,16 @@ func (w *walker) prev() (bool, error) {
 	return true, nil
 }
 
-func (w *walker) load(name, data []byte) error {
+func (w *walker) load(name, data []byte, err error) error {
 	if name == nil {
-		return errMissingBlock
+		return cmp.Or(err, errMissingBlock)
 	}
 	if err := w.decode(w.shard.seed, name, data); err != nil {
 		return err
 	}
 	w.start = w.appendStart(w.start[:0])
 	w.records += int64(w.count)
-	w.digest += uint64(w.checksum())
+	w.digest += uint64(w.checksum)
 	return nil
 }
 
@@ -153,6 +170,6 @@ func (w *walker) hint(offset int) {
 }
 
 func (w *walker) readAhead(mapped []byte, offset, n int) {
-	at := int64(uintptr(unsafe.Pointer(unsafe.SliceData(mapped))) - w.shard.mapping)
+	at := int64(uintptr(unsafe.Pointer(unsafe.SliceData(mapped))) - uintptr(unsafe.Pointer(unsafe.SliceData(w.shard.mapping))))
 	vfs.ReadAhead(w.shard.os, max(at+int64(offset), 0), int64(n))
 }

@@ -21,10 +21,8 @@ type wreck struct {
 	labelled bool // otherwise the label has only what the manifest or the name gives
 	current  bool // the label is that of the state that is read
 
-	meta        pages // with a count of 0 if the state is not one that a meta page names
-	root        uint64
-	free        map[uint64]bool // nil if the freelist is unreadable
-	freelistSum uint32
+	meta state // with a count of 0 if the state is not one that a meta page names
+	root uint64
 }
 
 func (w *wreck) examine(ctx context.Context, file io.ReaderAt, size int64) error {
@@ -34,11 +32,7 @@ func (w *wreck) examine(ctx context.Context, file io.ReaderAt, size int64) error
 		w.root = meta.root
 		w.label, w.labelled = in.label(meta.root, w.label)
 		w.current = w.labelled
-		w.free = make(map[uint64]bool)
-		var err error
-		if w.freelistSum, err = meta.readFreelist(func(id uint64) { w.free[id] = true }); err != nil {
-			w.free = nil
-		}
+		_ = w.meta.readFreelist(in) // or meta.free stays nil
 	}
 	if valid == 2 && w.labelled {
 		return nil
@@ -50,7 +44,7 @@ func (w *wreck) examine(ctx context.Context, file io.ReaderAt, size int64) error
 			continue
 		}
 		if w.label, w.labelled = l, true; valid < 2 {
-			w.meta, w.root, w.free, w.current = pages{}, id, nil, true
+			w.meta, w.root, w.current = state{}, id, true
 		}
 	}
 	return ctx.Err()
@@ -59,8 +53,8 @@ func (w *wreck) examine(ctx context.Context, file io.ReaderAt, size int64) error
 // adopt tells w what the manifest knows of it.
 func (w *wreck) adopt(store StoreID, e shardEntry, bounds keys.Range) {
 	w.label.Store, w.label.Range = store, bounds
-	if w.meta.count > 0 && w.meta.txid == e.Txid && w.freelistSum != e.Freelist {
-		w.free = nil
+	if w.meta.count > 0 && w.meta.txid == e.Txid && w.meta.freelistSum != e.Freelist {
+		w.meta.free = nil
 	}
 }
 
@@ -74,31 +68,6 @@ func (w *wreck) reaches(e shardEntry) bool {
 
 func (w *wreck) piece() Piece {
 	return Piece{Range: w.label.Range, Through: w.label.Through, Applied: w.label.Applied, source: w}
-}
-
-// A window reads parts of a file that may be cut short or have bad sectors.
-type window struct {
-	file   io.ReaderAt
-	size   int64
-	offset int64 // of data
-	data   []byte
-}
-
-func (w *window) pageCount() uint64 { return uint64((w.size + pageSize - 1) / pageSize) }
-
-// at returns the n bytes at offset, or nil. They are never written over.
-func (w *window) at(offset, n int64) []byte {
-	if offset < 0 || offset+n > w.size {
-		return nil
-	}
-	if offset < w.offset || offset+n > w.offset+int64(len(w.data)) {
-		data := make([]byte, max(n, pageSize))
-		got, _ := w.file.ReadAt(data, offset) // what cannot be read is missing
-		if w.offset, w.data = offset, data[:got]; int64(got) < n {
-			return nil
-		}
-	}
-	return w.data[offset-w.offset:][:n]
 }
 
 // An element is an entry of a leaf.
@@ -116,8 +85,7 @@ func (w *window) elements(offset int64) iter.Seq[element] {
 			return
 		}
 		// The first entry's key follows the last entry, which gives the count again.
-		const most = (pageSize - pageHeaderSize) / elementSize
-		count := min(max(int64(native.Uint16(head[10:])), int64(native.Uint32(head[pageHeaderSize+4:]))/elementSize), most)
+		count := min(max(int64(native.Uint16(head[10:])), int64(native.Uint32(head[pageHeaderSize+4:]))/elementSize), maxElements)
 		table := w.at(offset+pageHeaderSize, min(count*elementSize, w.size-offset-pageHeaderSize))
 		for i := 0; i+elementSize <= len(table); i += elementSize {
 			e := table[i:]
@@ -136,7 +104,6 @@ func (w *window) elements(offset int64) iter.Seq[element] {
 // bucket finds a bucket in what would be the root page id. It returns the
 // bucket's own root page or, if that is 0, the offset of its inline leaf.
 func (w *window) bucket(id uint64, name []byte) (root uint64, inline int64, ok bool) {
-	const bucketHeaderSize = 16
 	for e := range w.elements(int64(id) * pageSize) {
 		if head := w.at(e.offset, bucketHeaderSize); head != nil && bytes.Equal(e.name, name) {
 			return native.Uint64(head), e.offset + bucketHeaderSize, true
