@@ -93,11 +93,12 @@ func BenchmarkNewRange(b *testing.B) {
 	}
 }
 
-// BenchmarkManyKeys is one transaction that locks n keys and then a range over
-// them all. The cost is for each key.
+// BenchmarkManyKeys is one transaction that locks n keys in random order and
+// then, perhaps, a range over them all. The cost is for each key.
 func BenchmarkManyKeys(b *testing.B) {
-	for _, n := range []int{10_000, 1_000_000} {
-		b.Run(fmt.Sprint("n=", n), func(b *testing.B) {
+	for i, n := range []int{10_000, 1_000_000, 10_000, 1_000_000} {
+		thenRange := i >= 2
+		b.Run(fmt.Sprintf("range=%t/n=%d", thenRange, n), func(b *testing.B) {
 			o := New(Options{}).NewOwner()
 			var buf [16]byte
 			for b.Loop() {
@@ -105,7 +106,9 @@ func BenchmarkManyKeys(b *testing.B) {
 					_, err := o.AcquireKey(b.Context(), numbered(&buf, scatter(i)), Request{Mode: Exclusive, Points: -1})
 					must(err)
 				}
-				must(o.Lock(b.Context(), Range{}, Shared))
+				if thenRange {
+					must(o.Lock(b.Context(), Range{}, Shared))
+				}
 				o.Release()
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/key")
@@ -231,16 +234,20 @@ func scanThenInsert(ctx context.Context, o *Owner, between func(), from, to uint
 	return err
 }
 
-// BenchmarkQueue has many goroutines take one of four keys and yield while they
-// hold it, so that nearly all of them are always queued.
-func BenchmarkQueue(b *testing.B) {
-	for _, clients := range []int{50, 1000} {
-		b.Run(fmt.Sprint("clients=", clients), func(b *testing.B) {
-			contend(b, clients, func(o *Owner) error {
-				return readThenWrite(b.Context(), o, runtime.Gosched, rand.Uint64N(4))
+// BenchmarkCounter has many goroutines read and write one of four keys. In
+// between they work, or they yield, so that nearly all are always queued.
+func BenchmarkCounter(b *testing.B) {
+	run := func(name string, between func()) {
+		for _, clients := range []int{50, 1000} {
+			b.Run(fmt.Sprintf("%s/clients=%d", name, clients), func(b *testing.B) {
+				contend(b, clients, func(o *Owner) error {
+					return readThenWrite(b.Context(), o, between, rand.Uint64N(4))
+				})
 			})
-		})
+		}
 	}
+	run("work", work)
+	run("yield", runtime.Gosched)
 }
 
 // work keeps the processor busy for a microsecond.

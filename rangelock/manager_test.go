@@ -213,7 +213,7 @@ func TestTreeFindsOverlaps(t *testing.T) {
 	m, rng := New(Options{}), rand.New(rand.NewPCG(1, 1))
 	random := func() *sublock {
 		start := byte(rng.IntN(200))
-		s := &sublock{buf: []byte{start, start + 1 + byte(rng.IntN(12))}, startLen: 1, extentLen: 2, shape: bounded}
+		s := &sublock{id: rng.Uint64(), buf: []byte{start, start + 1 + byte(rng.IntN(12))}, startLen: 1, extentLen: 2, shape: bounded}
 		if rng.IntN(100) == 0 {
 			s.shape = endless
 		}

@@ -73,6 +73,7 @@ type player struct {
 	doomed bool
 
 	least, most cells // what it was promised, and what adaptive reads may have made of that
+	ranges      cells // what it was promised through Acquire
 	slots       map[int]Slot
 	writes      map[int]bool // the cells that it will change; true if through the key's slot
 
@@ -215,7 +216,7 @@ func (x *model) finish(p *player) {
 		p.Begin(p.label)
 		p.born = int(p.ID())
 	}
-	p.least, p.most, p.doomed = cells{}, cells{}, false
+	p.least, p.most, p.ranges, p.doomed = cells{}, cells{}, cells{}, false
 	clear(p.slots)
 	clear(p.writes)
 }
@@ -228,6 +229,7 @@ func (x *model) value(cell int) Value {
 func (x *model) readSlots(p *player) {
 	for _, cell := range keyCells {
 		if v, ok := p.slots[cell].Load(); ok {
+			require.NotEqual(x.t, Exclusive, p.ranges[cell], "a value inside the owner's own Exclusive range")
 			x.seen["value"]++
 			require.Equal(x.t, x.value(cell), v, "stale value")
 		} else {
@@ -268,6 +270,9 @@ func (x *model) settle() {
 
 func (x *model) grant(p *player) {
 	p.least, p.most = p.least.plus(cellsOf(p.asked, p.q.Mode)), p.most.plus(p.ceiling())
+	if !p.asKey {
+		p.ranges = p.ranges.plus(cellsOf(p.asked, p.q.Mode))
+	}
 	for cell, mode := range cellsOf(p.asked, p.q.Mode) {
 		if mode != Null && p.asKey {
 			p.slots[cell] = p.slot

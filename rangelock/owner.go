@@ -233,7 +233,7 @@ func (o *Owner) take(ctx context.Context, t *table, p *piece) (taken, error) {
 	switch out {
 	case granted:
 	case jammed:
-		o.stepAside(ctx, p)
+		p.stepAside(ctx)
 		return got, errAgain
 	case refused:
 		err = ErrWouldBlock
@@ -313,12 +313,8 @@ func (o *Owner) Release() {
 		o.m.tracer.Emit(trace.Event{Kind: trace.Release, Owner: o.id})
 	}
 	o.m.do(todo)
-
-	// A goroutine that was granted a lock in its sleep holds it uselessly until
-	// it runs, and all who want it meanwhile fall asleep too: a convoy. Stepping
-	// aside now, with nothing held, makes the crowd wait in the run queue instead.
 	if todo.woke {
-		runtime.Gosched()
+		runtime.Gosched() // see convoy.go
 	}
 }
 

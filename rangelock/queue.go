@@ -146,6 +146,7 @@ func (t *table) culprit(w *waiter) (found *holder) {
 // enqueue makes w wait, watching blocker.
 func (t *table) enqueue(w *waiter, blocker *holder) outcome {
 	t.stats.Waits++
+	t.noteWait(w.holder.owner)
 	w.ticket, w.leader = t.m.clock.Add(1), blocker.owner
 	w.watch(blocker)
 	if t.m.tracer.On() {

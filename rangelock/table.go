@@ -3,7 +3,6 @@ package rangelock
 import (
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/boltwork/boltwork/trace"
 )
@@ -25,6 +24,7 @@ type table struct {
 	stirred []*waiter // those whose watched blocker has left; empty whenever mu is free
 	scratch []*sublock
 	nextID  uint64
+	tangle  int // see noteWait
 	debt    int // how much the cache has been refused since the last sweep
 	hand    int // the next bucket to sweep
 }
@@ -37,11 +37,10 @@ func (m *Manager) newTable(span Range) *table {
 type piece struct {
 	Request
 	Range
+	detour
 	shape   shape
-	learned bool          // an earlier attempt wanted Exclusive here
-	yields  int           // how often it has stepped aside; see stepAside
-	yielded time.Duration // and for how long
-	lockID  uint64        // set if the piece has to wait
+	learned bool   // an earlier attempt wanted Exclusive here
+	lockID  uint64 // set if the piece has to wait
 }
 
 // An outcome is a table's answer to a request.

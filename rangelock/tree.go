@@ -70,7 +70,7 @@ func (t *tree) insert(n *node) {
 		}
 	}
 	*link = n
-	for p := n.parent; p != nil && keys.CompareEnds(n.End, p.last.End) > 0; p = p.parent {
+	for p := n.parent; p != nil && n.endsAfter(p.last); p = p.parent {
 		p.last = n
 	}
 	for n.parent != nil && n.priority > n.parent.priority {
@@ -92,12 +92,8 @@ func (t *tree) remove(n *node) {
 	}
 	t.replace(n, child)
 	t.size--
-	// Ties are broken by history, so n may be the last of a distant ancestor
-	// without being that of a near one.
-	for p := n.parent; p != nil; p = p.parent {
-		if p.last == n {
-			p.findLast()
-		}
+	for p := n.parent; p != nil && p.last == n; p = p.parent {
+		p.findLast()
 	}
 }
 
@@ -137,8 +133,15 @@ func (t *tree) replace(old, n *node) {
 func (n *node) findLast() {
 	n.last = n
 	for _, child := range [...]*node{n.left, n.right} {
-		if child != nil && keys.CompareEnds(child.last.End, n.last.End) > 0 {
+		if child != nil && child.last.endsAfter(n.last) {
 			n.last = child.last
 		}
 	}
+}
+
+// endsAfter is a total order, so the ancestors of which a node is the last form
+// an unbroken line above it.
+func (n *node) endsAfter(other *node) bool {
+	c := keys.CompareEnds(n.End, other.End)
+	return c > 0 || c == 0 && n.sub.id > other.sub.id
 }

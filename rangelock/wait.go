@@ -3,30 +3,12 @@ package rangelock
 import (
 	"context"
 	"errors"
-	"math"
-	"runtime"
 	"sync/atomic"
 	"time"
 
 	"github.com/boltwork/boltwork/keys"
 	"github.com/boltwork/boltwork/trace"
 )
-
-// poll reports whether done becomes true within about ten microseconds, which
-// is enough for a short transaction on another processor to finish.
-func poll(done func() bool) bool {
-	for i := range 256 {
-		if done() {
-			return true
-		}
-		if i == 16 && runtime.GOMAXPROCS(0) == 1 {
-			break
-		}
-		for range 100 { // a pause that touches no memory
-		}
-	}
-	return false
-}
 
 // A waiter is an owner's request on the slow path. The owner lends it to a
 // table, whose mutex guards it while table is not nil.
@@ -53,8 +35,6 @@ type waiter struct {
 	asleep atomic.Bool
 	wake   chan struct{} // made before asleep is first set; may hold a stale token
 	timer  *time.Timer
-
-	firstYield time.Time // see stepAside
 }
 
 // lockTable locks the table that p points to, which a split may change, and
@@ -86,38 +66,6 @@ func (t *table) notify(w *waiter, err error) {
 		default:
 		}
 	}
-}
-
-// How long one request may step aside.
-const (
-	maxYields    = 32
-	maxYieldTime = 50 * time.Millisecond
-)
-
-// stepAside is what an owner that holds nothing does, for a while, instead of
-// joining a queue. A holder that has lost its processor thus gets one back while
-// the queue is short. Otherwise every goroutine would pile up behind it, and a
-// queue of sleepers, once long, stays long.
-func (o *Owner) stepAside(ctx context.Context, p *piece) {
-	if p.yields++; p.yields == 1 {
-		o.wait.firstYield = time.Now()
-	}
-	runtime.Gosched()
-	if p.yielded = time.Since(o.wait.firstYield); ctx.Err() != nil {
-		p.yields = math.MaxInt
-	}
-}
-
-// jams reports whether p's owner, which holds nothing, should step aside for b.
-// Among ranges it is more patient the more waiters there are, because there each
-// waiter costs a step to every request that overlaps it.
-func (t *table) jams(b *holder, p *piece) bool {
-	patience := 1
-	if p.shape != oneKey && b.sub.shape != oneKey {
-		patience += int(t.waiters.Load()) / maxYields
-	}
-	return (b.waiting || b.owner.wait.asleep.Load()) &&
-		p.yields < patience*maxYields && p.yielded < time.Duration(patience)*maxYieldTime
 }
 
 // await returns the outcome of the queued request for p.
