@@ -76,6 +76,8 @@ func (db *DB) traceWrites(owner, seq uint64, writes batch.Reader) {
 		e := trace.Event{Kind: trace.IOEnd, Owner: owner, Mode: trace.EX, Seq: seq, Start: op.Key, Flags: trace.Single}
 		if !op.IsPoint() {
 			e.End, e.Flags = op.Range().End, 0
+		} else if op.Kind == batch.Put {
+			e.Flags |= trace.Stored
 		}
 		db.tracer.Emit(e)
 	}
