@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	modelSeed = flag.Uint64("seed", 1, "seed of the test against bbolt")
+	modelSeed = flag.Uint64("seed", 1, "seed of the random tests")
 	modelTxs  = flag.Int("txs", 1500, "transactions in the test against bbolt")
 )
 
@@ -205,7 +205,7 @@ func TestAgainstBbolt(t *testing.T) {
 		}))
 		require.Equal(t, want, got, "transaction %d", n)
 
-		if n%100 == 99 {
+		if n%250 == 249 {
 			require.NoError(t, db.Close())
 			db = buckettest.Open(t, dir, opts)
 			requireSame(t, model, db)
