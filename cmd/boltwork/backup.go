@@ -65,10 +65,8 @@ A backup that is cut short or damaged is refused, and DIR is left as it was.`,
 				})
 				if damage, ok := errors.AsType[*kv.CorruptError](err); ok && damage.Stream {
 					return fmt.Errorf("%s: %w", in.name, err)
-				} else if errors.Is(err, kv.ErrExists) {
-					return fmt.Errorf("%s already holds data; restore to a new directory", args[0])
 				}
-				return err
+				return explainOccupied(err, args[0])
 			})
 		}),
 	}

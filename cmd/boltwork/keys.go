@@ -16,6 +16,7 @@ import (
 
 func getCommand() *cobra.Command {
 	var format recordFormat
+	var in bucketPath
 	var key []byte
 	cmd := &cobra.Command{
 		Use:   "get DIR KEY",
@@ -35,7 +36,7 @@ escaped, and a newline at the end.`,
 		RunE: action(func(cmd *cobra.Command, args []string) error {
 			var record kv.Record
 			err := viewStore(cmd, args[0], func(s *kv.Snapshot) (err error) {
-				record, err = s.Record(key)
+				record, err = in.record(s, key)
 				return err
 			})
 			if errors.Is(err, kv.ErrNotFound) {
@@ -43,14 +44,15 @@ escaped, and a newline at the end.`,
 			} else if err != nil {
 				return err
 			}
-			return printValue(cmd.OutOrStdout(), record, &format)
+			return printValue(cmd.OutOrStdout(), record, format)
 		}),
 	}
 	format.addFlags(cmd)
+	in.addFlag(cmd)
 	return cmd
 }
 
-func printValue(w io.Writer, record kv.Record, format *recordFormat) error {
+func printValue(w io.Writer, record kv.Record, format recordFormat) error {
 	data := record.Value
 	switch {
 	case format.json:
@@ -221,7 +223,9 @@ func (c *deleteCall) remove(tx *kv.Tx) (deleted int64, err error) {
 		if err := tx.Lock(r, kv.Exclusive); err != nil {
 			return 0, err
 		}
-		deleted += countKeys(tx, r)
+		for range tx.Scan(r, kv.KeysOnly, kv.NoCopy) {
+			deleted++
+		}
 		if r.IsSingle() {
 			err = tx.Delete(r.Start)
 		} else {

@@ -77,8 +77,8 @@ call. A FILE of "-" is standard input or output.`,
 	}
 	root.SetFlagErrorFunc(explainFlagError)
 	addSection(root, "Keys:", getCommand(), putCommand(), deleteCommand(), scanCommand())
-	addSection(root, "Copies:", dumpCommand(), loadCommand(), backupCommand(), restoreCommand())
-	addSection(root, "Upkeep and diagnosis:", infoCommand(), checkCommand(), compactCommand(), traceCommand())
+	addSection(root, "Copies:", dumpCommand(), loadCommand(), backupCommand(), restoreCommand(), importCommand(), exportCommand())
+	addSection(root, "Upkeep and diagnosis:", infoCommand(), checkCommand(), compactCommand(), salvageCommand(), walCommand(), traceCommand())
 	return group(root)
 }
 

@@ -54,7 +54,7 @@ func (m *meter) draw(ctx context.Context, w io.Writer, doing string) {
 		}
 		done, now := m.phase(doing)
 		if bar != nil && (now != shown || ctx.Err() != nil) {
-			_ = bar.Finish()
+			_ = bar.Clear()
 			bar = nil
 		}
 		if ctx.Err() != nil || m.hidden.Load() {
@@ -64,6 +64,7 @@ func (m *meter) draw(ctx context.Context, w io.Writer, doing string) {
 			bar, shown = now.newBar(w), now
 		}
 		_ = bar.Set64(done)
+		bar.Describe(now.doing) // which draws it even if it has not moved
 	}
 }
 
@@ -88,5 +89,5 @@ func (m *meter) phase(doing string) (done int64, p phase) {
 func (p phase) newBar(w io.Writer) *progressbar.ProgressBar {
 	return progressbar.NewOptions64(p.total, progressbar.OptionSetWriter(w), progressbar.OptionSetDescription(p.doing),
 		progressbar.OptionSetWidth(24), progressbar.OptionShowBytes(p.counted), progressbar.OptionUseIECUnits(true),
-		progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())
+		progressbar.OptionSetSpinnerChangeInterval(0))
 }

@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"iter"
+	"math"
 
 	"github.com/spf13/cobra"
 
@@ -22,9 +24,13 @@ func (f *recordFormat) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.json, "json", false, "print JSON as dump does, with any expiry")
 }
 
-func (f *recordFormat) appendLine(b []byte, r kv.Record) []byte {
+func (f recordFormat) encoder() dump.Encoder {
+	return dump.Encoder{HexKeys: f.hexKeys, HexValues: f.hexValues, KeysOnly: f.keysOnly}
+}
+
+func (f recordFormat) appendLine(b []byte, r kv.Record) []byte {
 	if f.json {
-		return dump.Encoder{HexKeys: f.hexKeys, HexValues: f.hexValues, KeysOnly: f.keysOnly}.AppendRecord(b, r)
+		return f.encoder().AppendRecord(b, r)
 	}
 	if b = appendColumn(b, r.Key, f.hexKeys); !f.keysOnly {
 		b = appendColumn(append(b, '\t'), r.Value, f.hexValues)
@@ -34,10 +40,10 @@ func (f *recordFormat) appendLine(b []byte, r kv.Record) []byte {
 
 type scanCall struct {
 	recordFormat
-	reverse, count bool
-	limit          int
-	keys           kv.Range
-	opts           []kv.ScanOption
+	reverse, count, buckets bool
+	limit                   int64
+	keys                    kv.Range
+	in                      bucketPath
 }
 
 func scanCommand() *cobra.Command {
@@ -62,9 +68,11 @@ A key or a value that is not plain text on one line is quoted as in Go.`,
 	}
 	c.addFlags(cmd)
 	addRangeFlags(cmd)
+	c.in.addFlag(cmd)
 	flags := cmd.Flags()
+	flags.BoolVar(&c.buckets, "buckets", false, "list the buckets, at the top or in --bucket, instead of keys")
 	flags.BoolVarP(&c.reverse, "reverse", "r", false, "go from the last key to the first")
-	flags.IntVarP(&c.limit, "limit", "n", 0, "stop after this many keys")
+	flags.Int64VarP(&c.limit, "limit", "n", 0, "stop after this many keys")
 	flags.BoolVarP(&c.count, "count", "c", false, "print only the number of keys")
 	flags.BoolVarP(&c.keysOnly, "keys-only", "k", false, "leave out the values")
 	return cmd
@@ -74,46 +82,55 @@ func (c *scanCall) parse(cmd *cobra.Command, _ []string) (err error) {
 	if c.limit < 0 {
 		return errors.New("--limit must not be negative")
 	}
-	c.opts = []kv.ScanOption{kv.NoCopy}
-	if cmd.Flags().Changed("limit") {
-		c.opts = append(c.opts, kv.Limit(c.limit))
+	if !cmd.Flags().Changed("limit") {
+		c.limit = math.MaxInt64
 	}
-	if c.reverse {
-		c.opts = append(c.opts, kv.Reverse)
-	}
-	if c.keysOnly {
-		c.opts = append(c.opts, kv.KeysOnly)
-	}
+	c.keysOnly = c.keysOnly || c.buckets
 	c.keys, _, err = c.keyRange(cmd)
 	return err
 }
 
-func (c *scanCall) print(out *bufio.Writer, s *kv.Snapshot) error {
-	if c.count {
-		n, format := countKeys(s, c.keys, c.opts...), "%d\n"
-		if err := s.Err(); err != nil {
-			return err
-		}
-		if c.json {
-			format = `{"count":%d}` + "\n"
-		}
-		_, err := fmt.Fprintf(out, format, n)
-		return err
+func (c *scanCall) records(s *kv.Snapshot) (iter.Seq[kv.Record], error) {
+	opts := []kv.ScanOption{kv.NoCopy}
+	if c.reverse {
+		opts = append(opts, kv.Reverse)
 	}
-	var line []byte
-	for r := range s.Records(c.keys, c.opts...) {
-		line = c.appendLine(line[:0], r)
-		if _, err := out.Write(line); err != nil {
-			return err
-		}
+	if c.buckets || len(c.in) > 0 {
+		at, err := c.in.locate(s)
+		return entries(s, at, c.keys, c.buckets, opts...), err
 	}
-	return s.Err()
+	if c.keysOnly || c.count {
+		opts = append(opts, kv.KeysOnly)
+	}
+	if c.limit < math.MaxInt32 { // so that the scan does not read ahead
+		opts = append(opts, kv.Limit(int(c.limit)))
+	}
+	return s.Records(c.keys, opts...), nil
 }
 
-// countKeys leaves any error in r.
-func countKeys(r kv.Reader, keys kv.Range, opts ...kv.ScanOption) (n int64) {
-	for range r.Scan(keys, append([]kv.ScanOption{kv.KeysOnly, kv.NoCopy}, opts...)...) {
-		n++
+func (c *scanCall) print(out *bufio.Writer, s *kv.Snapshot) error {
+	records, err := c.records(s)
+	if err != nil {
+		return err
 	}
-	return n
+	var n int64
+	var line []byte
+	for r := range records {
+		if n == c.limit {
+			break
+		}
+		if n++; !c.count {
+			line = c.appendLine(line[:0], r)
+			if _, err := out.Write(line); err != nil {
+				return err
+			}
+		}
+	}
+	switch err = s.Err(); {
+	case err == nil && c.count && c.json:
+		_, err = fmt.Fprintf(out, `{"count":%d}`+"\n", n)
+	case err == nil && c.count:
+		_, err = fmt.Fprintln(out, n)
+	}
+	return err
 }

@@ -44,6 +44,15 @@ func (Encoder) AppendSequence(b []byte, name string, last uint64) []byte {
 	return append(strconv.AppendUint(append(b, `,"last":`...), last, 10), "}\n"...)
 }
 
+// AppendRange appends a line with a range's start, and its end if it has one.
+// It is for reports: a dump has no such line.
+func (e Encoder) AppendRange(b []byte, r kv.Range) []byte {
+	if b = appendField(append(b, '{'), "start", r.Start, inHex, e.HexKeys); r.End != nil {
+		b = appendField(append(b, ','), "end", r.End, inHex, e.HexKeys)
+	}
+	return append(b, "}\n"...)
+}
+
 // An encoding spells bytes in a JSON string. It is the suffix of the field's name.
 type encoding string
 
