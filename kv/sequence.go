@@ -35,8 +35,7 @@ const minBlock, maxBlock = 32, 1 << 16
 
 // NextID returns the next id of the sequence with this name, starting from 1.
 // An id is greater than any that the sequence returned before, in this run or an
-// earlier one, but some are skipped when the store is reopened. With NoSync, a
-// power cut may bring back ids that no surviving commit has used.
+// earlier one, but some are skipped when the store is reopened.
 //
 // Sequences are apart from keys and from transactions: NextID takes no lock, may
 // be called inside Update, and is not undone by a rollback.
@@ -124,12 +123,15 @@ func (db *DB) sequence(ctx context.Context, name string) (*sequence, error) {
 }
 
 func (db *DB) reserve(ctx context.Context, name string, s *sequence, ceiling uint64) error {
-	seq, err := db.submit(ctx, 0, batch.Append(nil, &batch.Op{Kind: batch.Reserve, Key: []byte(name), Number: int64(ceiling)}))
-	if err == nil {
-		err = db.awaitOthers(seq)
+	_, err := db.submit(ctx, 0, batch.Append(nil, &batch.Op{Kind: batch.Reserve, Key: []byte(name), Number: int64(ceiling)}))
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		s.ceiling.Store(ceiling)
+	// Even with NoSync, or a power cut would bring back ids that have been given out.
+	if err := db.log.Sync(); err != nil {
+		db.stop(err)
+		return db.stopped()
 	}
-	return err
+	s.ceiling.Store(ceiling)
+	return nil
 }

@@ -80,6 +80,13 @@ func (tx *Tx) GetForUpdate(key []byte) ([]byte, error) {
 	return e.Value, err
 }
 
+// GetShared is Get with a lock that is always Shared. It suits a key that many
+// transactions read and few write.
+func (tx *Tx) GetShared(key []byte) ([]byte, error) {
+	e, err := tx.get(key, rangelock.Request{Mode: Shared})
+	return e.Value, err
+}
+
 // Record is Get, with the value's expiry.
 func (tx *Tx) Record(key []byte) (Record, error) {
 	e, err := tx.get(key, rangelock.Request{Mode: Shared, Adaptive: true})

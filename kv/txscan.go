@@ -30,6 +30,10 @@ func (tx *Tx) Cursor(r Range, opts ...ScanOption) *Cursor { return newCursor(tx,
 func (tx *Tx) store() *DB         { return tx.db }
 func (tx *Tx) writeCount() uint64 { return tx.writes.count }
 
+// A scan that would have to look at more writes than this, to learn whether one
+// is in its span, supposes that one is.
+const recentWrites = 64
+
 // refill looks ahead to learn how far to lock, and locks. What it saw counts
 // only if, with the lock held, nothing turns out to have been written there
 // meanwhile; otherwise it reads again.
@@ -63,8 +67,7 @@ func (tx *Tx) refill(sc *scan) error {
 		return err
 	}
 	tx.traceIOBegin()
-	const effort = 64
-	if tx.db.current.Load() != v || v.active.MayHaveWritten(span, sc.merger.seq, effort) {
+	if tx.db.current.Load() != v || v.active.MayHaveWritten(span, sc.merger.seq, recentWrites) {
 		if v, span, err = tx.readLot(sc, span, n); err != nil {
 			return err
 		}
@@ -73,7 +76,7 @@ func (tx *Tx) refill(sc *scan) error {
 		t.Emit(trace.Event{Kind: trace.IOEnd, Owner: tx.id, Mode: trace.SH, Start: span.Start, End: span.End})
 	}
 	m := &sc.merger
-	tx.read = max(tx.read, m.newest)
+	tx.read = max(tx.read, dependency(v, m, span))
 	if m.own == nil {
 		tx.db.learnHole(v, m)
 	} else if hole, ok := m.takeHole(); ok && sc.writes == tx.writes.count {
@@ -81,6 +84,17 @@ func (tx *Tx) refill(sc *scan) error {
 	}
 	sc.pass(span)
 	return nil
+}
+
+// dependency returns the newest commit that a merge of span may have read. A merge
+// overlooks a delete in a hole, and a range delete that hides nothing. They change
+// no result, but a trace cannot tell them from those that do, so they count.
+func dependency(v *version, m *merger, span Range) uint64 {
+	overlooks := m.holes != nil || v.active.HasDeletedRanges() || v.frozen != nil && v.frozen.HasDeletedRanges()
+	if overlooks && m.settled < m.seq && v.mayHaveWritten(span, m.settled, recentWrites) {
+		return m.seq
+	}
+	return m.newest
 }
 
 // readLot reads up to n records of r, as the newest commit left them. It returns

@@ -74,7 +74,8 @@ type pendingCommit struct {
 func (p pendingCommit) size() int { return cap(p.writes) + 32 }
 
 // Watch reports the commits to r that come after it returns; every earlier one
-// is by then visible to reads. The watch lasts until it is closed or ctx ends.
+// is by then visible to reads. The watch lasts until it is closed, ctx ends, or
+// the store closes or stops writing.
 func (db *DB) Watch(ctx context.Context, r Range, opts ...WatchOption) (*Watcher, error) {
 	s, w, err := db.SnapshotAndWatch(ctx, r, opts...)
 	if err != nil {
@@ -100,6 +101,9 @@ func (db *DB) SnapshotAndWatch(ctx context.Context, r Range, opts ...WatchOption
 		defer db.mu.Unlock()
 		if db.closed.Load() {
 			return nil, 0, ErrClosed
+		}
+		if err := db.stopped(); err != nil {
+			return nil, 0, err
 		}
 		db.watchers = append(db.watchers, w)
 		w.detach = context.AfterFunc(ctx, func() { w.abandon(ctx.Err()) })
