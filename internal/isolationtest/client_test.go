@@ -211,6 +211,8 @@ func (c *client) read(e *event, tx *kv.Tx) error {
 		return c.scan(e, tx, kv.ForUpdate)
 	case 2, 3, 4:
 		return c.scan(e, tx)
+	case 5:
+		return c.get(e, tx.GetShared)
 	}
 	return c.get(e, tx.Get)
 }

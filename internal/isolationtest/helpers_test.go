@@ -208,3 +208,11 @@ func add(tx *kv.Tx, key []byte, n, spaces int) {
 	runtime.Gosched()
 	_ = tx.Put(key, pad(strconv.Itoa(number(old)+n), spaces))
 }
+
+// fill puts n keys, each with its number as its value.
+func (s *store) fill(t *testing.T, n, spaces int) {
+	t.Helper()
+	require.NoError(t, s.Update(t.Context(), func(tx *kv.Tx) error {
+		return repeat(n, func(i int) error { return tx.Put(numbered("k", i), pad(strconv.Itoa(i), spaces)) })
+	}))
+}

@@ -205,6 +205,8 @@ func (a *actor) onReader(command string, args []string) (string, error) {
 		return a.scan(rangeOf(args[0]), args[1:])
 	case "getforupdate":
 		return shown(a.tx.GetForUpdate([]byte(args[0])))
+	case "getshared":
+		return shown(a.tx.GetShared([]byte(args[0])))
 	case "put":
 		return "", a.tx.Put([]byte(args[0]), pad(args[1], a.spaces), ttlOf(args[2:])...)
 	case "insert":
