@@ -25,6 +25,9 @@ func (db *DB) Backup(ctx context.Context, w io.Writer) error {
 
 // Backup is [DB.Backup] of the state that s sees.
 func (s *Snapshot) Backup(w io.Writer) error {
+	if err := s.checkDigests(); err != nil {
+		return err
+	}
 	out := archive.NewWriter(w)
 	sequences := s.db.Sequences()
 	for _, name := range slices.Sorted(maps.Keys(sequences)) {
@@ -41,6 +44,16 @@ func (s *Snapshot) Backup(w io.Writer) error {
 		return err
 	}
 	return out.Finish()
+}
+
+// checkDigests keeps a page that the disk has rolled back out of a backup. A scan
+// that seeks past deleted keys would not notice it.
+func (s *Snapshot) checkDigests() error {
+	if err := s.hold(); err != nil {
+		return err
+	}
+	defer s.pin.release()
+	return s.spoil(s.pin.layout.CheckDigests(s.ctx))
 }
 
 // Restore makes a store in dir from a stream that Backup wrote. It is all or
@@ -120,9 +133,20 @@ func fillNew(dir string, fill func(*DB) error) error {
 	if closeErr := db.Close(); err == nil || closeErr != nil || noStore == nil {
 		return errors.Join(err, closeErr)
 	}
-	err = errors.Join(err, stripe.Remove(db.dir))
-	if noDir != nil {
-		_ = vfs.For(db.dir).Remove(db.dir) // it fails only if somebody has put something there
+	return errors.Join(err, removeNew(db.dir, noDir != nil))
+}
+
+// removeNew removes a store that has never had a key.
+func removeNew(dir string, dirToo bool) error {
+	// A power cut must not bring back the log that Close removed, once the
+	// manifest has forgotten it.
+	fs := vfs.For(dir)
+	err := fs.SyncDir(dir)
+	if err == nil {
+		err = stripe.Remove(dir)
+	}
+	if dirToo {
+		_ = fs.Remove(dir) // it fails only if there is something in it
 	}
 	return err
 }
