@@ -312,6 +312,14 @@ func TestTrimKeepsWhatIsNeeded(t *testing.T) {
 	assert.Len(t, r.segmentNumbers(), 1)
 }
 
+func TestTrimForgivesAFileThatIsGone(t *testing.T) {
+	r := newRig(t, Options{})
+	r.add(1)
+	require.NoError(t, r.Rotate())
+	require.NoError(t, os.Remove(r.path(1)))
+	assert.NoError(t, r.Trim(r.After(1)))
+}
+
 func TestRecycledSegmentHidesItsOldFrames(t *testing.T) {
 	r := newRig(t, Options{SegmentSize: 4 << 10})
 	r.add(200)

@@ -84,6 +84,15 @@ func TestUnsyncedHoleEndsTheLogForGood(t *testing.T) {
 	assert.ErrorIs(t, err, damage.ErrCorrupt)
 }
 
+func TestSealVouchesForUnsyncedFrames(t *testing.T) {
+	r := newRig(t, Options{SegmentSize: 4 << 10, NoSync: true})
+	r.add(2)
+	require.NoError(t, r.Rotate())
+	r.flip(1, headerSize+100)
+	_, err := Replay(r.dir, opened, inOrder(0))
+	assert.ErrorIs(t, err, damage.ErrCorrupt)
+}
+
 func TestDamagedFiles(t *testing.T) {
 	remove := func(r *rig, number uint64) { require.NoError(t, os.Remove(r.path(number))) }
 	for name, c := range map[string]struct {

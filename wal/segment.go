@@ -126,7 +126,8 @@ func (f *files) create(number uint64, size int64) (*segment, error) {
 }
 
 // rotate seals old and returns the segment after it. The seal comes last, so
-// that a sealed segment with no successor is always damage.
+// that a sealed segment with no successor is always damage. The first sync, which
+// only NoSync needs, lets the seal vouch for every frame before it.
 func (f *files) rotate(old *segment, first uint64, size int64) (*segment, error) {
 	if err := old.sync(); err != nil {
 		return nil, err
@@ -181,7 +182,9 @@ func (f *files) trim(number uint64) error {
 
 	var err error
 	for _, s := range old {
-		err = errors.Join(err, f.fs.Remove(f.path(s.number)))
+		if failure := f.fs.Remove(f.path(s.number)); !errors.Is(failure, os.ErrNotExist) {
+			err = errors.Join(err, failure)
+		}
 	}
 	return err
 }

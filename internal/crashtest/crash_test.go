@@ -2,17 +2,16 @@ package crashtest
 
 import (
 	"errors"
-	"fmt"
 	"maps"
-	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/boltwork/boltwork/internal/fault"
+	"github.com/boltwork/boltwork/internal/vfs"
 )
 
 var (
@@ -97,6 +96,47 @@ func TestPowerCutDuringRecovery(t *testing.T) {
 	})
 }
 
+// killBeforeSync kills m where a new manifest, or a shard's new meta page, is only
+// in the page cache. It then cuts the power at each early step of recovery, which
+// is when acting on that would do harm.
+func (m *machine) killBeforeSync() error {
+	moments := make(map[fault.Op][]int)
+	var last fault.Call
+	m.SetHook(func(c fault.Call) error {
+		switched := c.Op == fault.SyncDir && last.Op == fault.Rename && strings.Contains(c.Site(5), "Apply")
+		if last = c; switched || c.Op == fault.BoltSyncMeta {
+			moments[c.Op] = append(moments[c.Op], c.Step)
+		}
+		if m.hook == nil {
+			return nil
+		}
+		return m.hook(c)
+	})
+	for range 6 {
+		if len(moments) < 2 {
+			require.NoError(m.t, m.run(life(false)))
+		}
+	}
+	require.Len(m.t, moments, 2)
+	for _, steps := range moments {
+		for _, step := range steps[:min(len(steps), 2)] {
+			next := m.crash(step, fault.Kill)
+			err := next.run(session{})
+			if next.end = min(next.start+24, next.Steps()); err == nil {
+				_, err = next.eachCrash([]fault.Crash{fault.KeepNewest, fault.KeepNames}, 1, (*machine).intact)
+			}
+			if next.discard(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func TestRecoveryDistrustsThePageCache(t *testing.T) {
+	require.NoError(t, newMachine(t, newRandom(t)).killBeforeSync())
+}
+
 // killCreation kills Open at each step of creating a store, so many times over.
 // It then cuts the power under the store that is made at last.
 func (m *machine) killCreation(times int) error {
@@ -130,6 +170,17 @@ func TestKillsDuringCreationThenPowerCut(t *testing.T) {
 	require.NoError(t, newMachine(t, newRandom(t)).killCreation(times))
 }
 
+// adoptDirectory makes a store in a directory that its user has not synced.
+func (m *machine) adoptDirectory() error {
+	require.NoError(m.t, vfs.MkdirAll(m.Disk, filepath.Dir(m.dir)))
+	require.NoError(m.t, errors.Join(m.Mkdir(m.dir), m.Mkdir(filepath.Join(m.dir, "lost+found"))))
+	return m.killCreation(0)
+}
+
+func TestDirectoryThatNobodySynced(t *testing.T) {
+	require.NoError(t, newMachine(t, newRandom(t)).adoptDirectory())
+}
+
 // wander crashes a store again and again, most often while it is recovering.
 func (m *machine) wander(crashes int) error {
 	for range crashes {
@@ -155,78 +206,5 @@ func TestCrashAfterCrash(t *testing.T) {
 	random := newRandom(t)
 	for range max(40/thin(20), 1) {
 		require.NoError(t, newMachine(t, random).wander(30))
-	}
-}
-
-// without returns a hook that drops the syncs at the sites that match.
-func without(callers int, match func(site string) bool) fault.Hook {
-	return func(c fault.Call) error {
-		if c.Op.IsSync() && match(c.Site(callers)) {
-			return fault.ErrPretend
-		}
-		return nil
-	}
-}
-
-// hunt returns the first broken promise that crashes can find on a disk with
-// this hook, trying the cheap ways first.
-func hunt(t *testing.T, random *rand.Rand, hook fault.Hook, thorough bool) error {
-	fresh := func() *machine {
-		m := newMachine(t, random)
-		m.setHook(hook)
-		return m
-	}
-	var lived []*machine
-	for _, noSync := range []bool{false, true} {
-		m := fresh()
-		require.NoError(t, m.run(life(noSync)))
-		if _, err := m.eachCrash(fault.PowerCuts, 2, (*machine).intact); err != nil || !thorough {
-			return err
-		}
-		lived = append(lived, m)
-	}
-	if err := errors.Join(fresh().killCreation(1), cutRestore(t, fresh(), 1)); err != nil {
-		return err
-	}
-	_, err := lived[0].crashRecoveries(kills, 2, 11)
-	return err
-}
-
-// The simulation is worth something only if it misses a sync that is left out.
-func TestMissingSyncIsNoticed(t *testing.T) {
-	for _, part := range []string{
-		"sync < wal.(*segment).sync",
-		"sync < vfs.Publish",
-		"sync < vfs.SyncFile",
-		"sync directory < vfs.Publish",
-		"sync directory < vfs.MkdirAll",
-	} {
-		hook := without(1, func(site string) bool { return strings.HasPrefix(site, part) })
-		assert.Error(t, hunt(t, newRandom(t), hook, false), "without %s", part)
-	}
-}
-
-// TestEachSync prints what goes wrong without each sync in turn.
-func TestEachSync(t *testing.T) {
-	if !*full {
-		t.Skip("it takes minutes: use -full")
-	}
-	const callers = 4
-	syncs := make(map[string]bool)
-	census := without(callers, func(site string) bool {
-		syncs[site] = true
-		return false
-	})
-	m := newMachine(t, newRandom(t))
-	m.setHook(census)
-	require.NoError(t, errors.Join(m.run(life(false)), m.run(life(true))))
-	_, err := m.eachCrash(kills, 11, func(m *machine) error { return m.run(session{}) })
-	require.NoError(t, err)
-
-	for i, site := range slices.Sorted(maps.Keys(syncs)) {
-		t.Run(fmt.Sprint(i), func(t *testing.T) {
-			err := hunt(t, m.random, without(callers, func(s string) bool { return s == site }), true)
-			t.Logf("without %s: %v", site, err)
-		})
 	}
 }

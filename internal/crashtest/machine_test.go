@@ -1,6 +1,7 @@
 package crashtest
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -52,6 +53,7 @@ type machine struct {
 	dir     string
 	history string // how it came to be
 	start   int    // the disk's steps when it booted
+	end     int    // if it is set, eachCrash goes no further
 	hook    fault.Hook
 	discard func()
 
@@ -136,7 +138,7 @@ func (m *machine) crash(steps int, c fault.Crash) *machine {
 // each step has one. It returns how many it tried.
 func (m *machine) eachCrash(kinds []fault.Crash, every int, visit func(*machine) error) (tried int, err error) {
 	turn := m.random.IntN(every)
-	for steps := m.start; steps <= m.Steps(); steps++ {
+	for steps := m.start; steps <= cmp.Or(m.end, m.Steps()); steps++ {
 		for i, c := range kinds {
 			if (turn+steps+i*max(every/len(kinds), 1))%every != 0 {
 				continue

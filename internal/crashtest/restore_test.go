@@ -58,15 +58,18 @@ func TestCrashDuringRestore(t *testing.T) {
 	require.NoError(t, cutRestore(t, newMachine(t, newRandom(t)), thin(len(allCrashes))))
 }
 
-func TestCrashWhileRestoreCleansUp(t *testing.T) {
+func cutRefusedRestore(t *testing.T, m *machine, every int) error {
 	stream, held := backup(t)
-	m := newMachine(t, newRandom(t))
 	require.ErrorIs(t, m.restore(stream[:len(stream)-1], held), kv.ErrCorrupt)
 	require.NoDirExists(t, m.dir)
 	require.NoError(t, m.Audit())
 	m.start = m.Steps() - 16
-	_, err := m.eachCrash(allCrashes, thin(2), func(m *machine) error { return m.finishRestore(stream, held) })
-	require.NoError(t, err)
+	_, err := m.eachCrash(allCrashes, every, func(m *machine) error { return m.finishRestore(stream, held) })
+	return err
+}
+
+func TestCrashWhileRestoreCleansUp(t *testing.T) {
+	require.NoError(t, cutRefusedRestore(t, newMachine(t, newRandom(t)), thin(1)))
 }
 
 func TestDiskFailsDuringRestore(t *testing.T) {

@@ -68,7 +68,7 @@ func (d *Disk) askLocked(op Op, path string) error {
 	if d.hook == nil {
 		return nil
 	}
-	if err := d.hook(newCall(op, d.name(path))); err != nil {
+	if err := d.hook(newCall(op, d.name(path), len(d.journal))); err != nil {
 		return &os.PathError{Op: string(op), Path: path, Err: err}
 	}
 	return nil

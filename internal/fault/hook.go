@@ -42,13 +42,14 @@ func (op Op) IsSync() bool {
 type Call struct {
 	Op   Op
 	Name string // relative to the Disk's root
+	Step int    // the Disk's steps before it
 
 	stack [16]uintptr
 	depth int
 }
 
-func newCall(op Op, name string) Call {
-	c := Call{Op: op, Name: name}
+func newCall(op Op, name string, step int) Call {
+	c := Call{Op: op, Name: name, Step: step}
 	c.depth = runtime.Callers(3, c.stack[:])
 	return c
 }
