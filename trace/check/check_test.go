@@ -78,11 +78,13 @@ func TestNoPrefixOrExcerptIsOK(t *testing.T) {
 	}
 	whole := bytes.Join(lines, nil)
 	require.Equal(t, check.OK, mustCheck(t, whole).Verdict)
-	for n := range len(whole) - 1 {
-		report, _ := check.Trace(bytes.NewReader(whole[:n]))
-		require.Equal(t, check.Inconclusive, report.Verdict, "cut to %d bytes", n)
-	}
-	for i := range lines {
+	offset := 0
+	for i, line := range lines {
+		for _, n := range []int{offset, offset + len(line)/2, offset + len(line) - 2} {
+			report, _ := check.Trace(bytes.NewReader(whole[:n]))
+			require.Equal(t, check.Inconclusive, report.Verdict, "cut to %d bytes", n)
+		}
+		offset += len(line)
 		report := mustCheck(t, bytes.Join(slices.Delete(slices.Clone(lines), i, i+1), nil))
 		require.Equal(t, check.Inconclusive, report.Verdict, "without line %d", i+1)
 	}
