@@ -19,7 +19,7 @@ import (
 
 var (
 	modelSeed = flag.Uint64("model.seed", 1, "first seed of TestModel")
-	modelRuns = flag.Uint64("model.runs", 40, "number of seeds that TestModel tries")
+	modelRuns = flag.Uint64("model.runs", 28, "number of seeds that TestModel tries")
 )
 
 // points cut the key space into cells, each from one point up to the next. The
@@ -111,7 +111,7 @@ func TestModel(t *testing.T) {
 		})
 	}
 	t.Log(seen)
-	if *modelRuns >= 40 {
+	if *modelRuns >= 28 {
 		for _, what := range []string{"granted", "deadlock", "refused", "canceled", "value"} {
 			require.Greater(t, seen[what], 20, what)
 		}

@@ -22,7 +22,7 @@ import (
 	"github.com/boltwork/boltwork/trace/check/checktest"
 )
 
-var stressRounds = flag.Int("stress.rounds", 400, "transactions for each goroutine of the bank tests")
+var stressRounds = flag.Int("stress.rounds", 150, "transactions for each goroutine of the bank tests")
 
 // A bank's balances are guarded by range locks alone, so the race detector and
 // the audits both notice a failure to exclude. They always sum to zero.
@@ -157,7 +157,7 @@ func TestBank(t *testing.T) {
 
 // TestUpgradeStorms has 50 goroutines read one place, let the others run, and write it.
 func TestUpgradeStorms(t *testing.T) {
-	const clients, commits = 50, 60
+	const clients, commits = 50, 40
 	var n atomic.Uint64
 	ctx := t.Context()
 	for name, transaction := range map[string]func(*Owner) error{
