@@ -136,7 +136,7 @@ func (l *loader) load(ctx context.Context, db *kv.DB, in input, m *meter) error 
 		}
 	})
 	if errors.As(err, new(*dump.LineError)) {
-		return fmt.Errorf("%s: %w\nnothing was loaded", in.name, err)
+		return fmt.Errorf("nothing was loaded: %s: %w", in.name, err)
 	}
 	return err
 }

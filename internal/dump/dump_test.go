@@ -123,6 +123,14 @@ func TestABadLineIsNamed(t *testing.T) {
 	}
 }
 
+func TestTimes(t *testing.T) {
+	for _, at := range []string{"2030-01-02T05:04:05+02:00", "2030-01-02 03:04:05Z", "2030-01-02t03:04:05.000z"} {
+		got, err := rewrite(fromString(`{"key":"","value":"","expires":"` + at + `"}`))
+		require.NoError(t, err)
+		assert.Contains(t, got, `"2030-01-02T03:04:05Z"`)
+	}
+}
+
 func TestALoneSurrogateInUTF16(t *testing.T) {
 	file := inUTF16(t, utf.BigEndian, `{"key":"?","value":""}`)
 	_, err := rewrite(fromString(strings.Replace(file, "\x00?", "\xd8\x00", 1)))

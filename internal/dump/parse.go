@@ -167,16 +167,21 @@ func (p *parser) set(s spelling, raw jsontext.Value) (err error) {
 		return err
 	}
 	if s.field == expires {
-		if p.expires.UnmarshalText(text) != nil {
-			return fmt.Errorf("%s is not a time such as 2030-01-02T03:04:05Z", keys.Quote(text))
-		}
-		return nil
+		return p.setExpires(text)
 	}
 	p.data[s.field], err = s.encoding.appendDecode(p.data[s.field][:0], text)
 	if size, limit := len(p.data[s.field]), sizeLimits[s.field]; err == nil && size > limit {
 		return fmt.Errorf("%w: %d bytes; the limit is %d", kv.ErrTooLarge, size, limit)
 	}
 	return err
+}
+
+// setExpires allows the space and the lower case that RFC 3339 does and Go does not.
+func (p *parser) setExpires(text []byte) error {
+	if p.expires.UnmarshalText(text) != nil && p.expires.UnmarshalText(bytes.ToUpper(bytes.Replace(text, []byte(" "), []byte("T"), 1))) != nil {
+		return fmt.Errorf("%s is not a time with a zone, such as 2030-01-02T03:04:05Z or 2030-01-02T05:04:05+02:00", keys.Quote(text))
+	}
+	return nil
 }
 
 var strictBase64 = base64.StdEncoding.Strict()
