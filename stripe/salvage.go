@@ -119,6 +119,8 @@ func (r *Remains) Survey(ctx context.Context, others []StoreID) ([]Piece, error)
 				p.doubt = "the files do not agree on which store this is"
 			} else if r.ManifestErr == nil || !c.isFree(p.Range) {
 				p.doubt = "its own file is missing, so these keys are from " + w.name + ", which may be older"
+			} else if w.unsure {
+				p.doubt = w.name + ": a meta page is damaged, and nothing says whether its last changes are lost"
 			}
 			c.claim(p)
 		}

@@ -20,6 +20,7 @@ type wreck struct {
 	label    label
 	labelled bool // otherwise the label has only what the manifest or the name gives
 	current  bool // the label is that of the state that is read
+	unsure   bool // a later state may have been lost without trace
 
 	meta state // with a count of 0 if the state is not one that a meta page names
 	root uint64
@@ -38,6 +39,8 @@ func (w *wreck) examine(ctx context.Context, file io.ReaderAt, size int64) error
 		return nil
 	}
 	// The root is lost, or the meta page that is lost may have been the newer.
+	w.unsure = valid < 2
+	hasMeta := w.labelled
 	for id := uint64(2); id < in.pageCount() && ctx.Err() == nil; id++ {
 		l, ok := in.label(id, label{})
 		if !ok || w.labelled && cmp.Or(cmp.Compare(l.Applied, w.label.Applied), cmp.Compare(l.Through, w.label.Through)) <= 0 {
@@ -45,6 +48,7 @@ func (w *wreck) examine(ctx context.Context, file io.ReaderAt, size int64) error
 		}
 		if w.label, w.labelled = l, true; valid < 2 {
 			w.meta, w.root, w.current = state{}, id, true
+			w.unsure = !hasMeta // or it is the one commit after that meta page's
 		}
 	}
 	return ctx.Err()
