@@ -63,7 +63,6 @@ type lock struct {
 	Range   status.Range `json:"range"`
 	State   kv.Mode      `json:"state"`
 	Holders list[claim]  `json:"holders"`
-	Waiting int          `json:"waiting"`
 }
 
 type waiter struct {
@@ -110,7 +109,7 @@ func describeLock(l kv.LockInfo) lock {
 	for _, h := range l.Holders {
 		holders.add(maxPerLock, func() claim { return claimOf(h) })
 	}
-	return lock{status.RangeOf(l.Range), l.State, holders, len(l.Waiters)}
+	return lock{status.RangeOf(l.Range), l.State, holders}
 }
 
 // blockersOf lists the other transactions that hold what w conflicts with.
