@@ -102,7 +102,7 @@ func ExampleDB_Begin() {
 
 	tx, err := db.Begin(ctx, kv.Label("trim the log"))
 	orPanic(err)
-	defer tx.Rollback() // does nothing after Commit
+	defer func() { _ = tx.Rollback() }() // does nothing after Commit
 	orPanic(tx.DeleteRange(kv.Between([]byte("log/"), []byte("log/3"))))
 	orPanic(tx.Commit())
 
@@ -195,7 +195,7 @@ func Example_queue() {
 	for consumer := range 2 {
 		tx, err := db.Begin(ctx)
 		orPanic(err)
-		defer tx.Rollback()
+		defer func() { _ = tx.Rollback() }()
 		for job := range tx.Scan(kv.Prefix([]byte("job/")), kv.ForUpdate, kv.SkipLocked, kv.Limit(1)) {
 			fmt.Printf("consumer %d has %s\n", consumer, job)
 		}

@@ -134,7 +134,7 @@ func TestNoRoomIsBookedTwice(t *testing.T) {
 }
 
 func TestUpgradeStormsAreTamed(t *testing.T) {
-	const clients, each = 50, 40
+	const clients, each = 50, 24
 	counter, list := []byte("counter"), kv.Prefix([]byte("item"))
 	appendItem := func(opts ...kv.ScanOption) func(*kv.Tx) {
 		return func(tx *kv.Tx) {

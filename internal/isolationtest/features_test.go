@@ -89,9 +89,9 @@ func TestExpirySurvivesAndItsSpaceComesBack(t *testing.T) {
 			assert.True(t, deadline.Equal(r.Expires), "it expires at %v", r.Expires)
 			return err
 		}))
-		time.Sleep(time.Until(deadline) - 1)
+		time.Sleep(time.Until(deadline) - time.Nanosecond)
 		require.Len(t, s.contents(t), 300)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		require.Equal(t, map[string]string{"k000000": "stays"}, s.contents(t))
 		time.Sleep(time.Minute)
 		require.EqualValues(t, 1, s.Stats().Shards[0].Records)

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	soak = flag.Duration("soak", 0, "run random histories for about this long in all")
+	soak = flag.Duration("soak", 0, "run random histories for this long in all, and race with Close for a quarter of it")
 	seed = flag.Uint64("seed", 1, "the seed of the random histories")
 )
 

@@ -139,7 +139,7 @@ func TestCallerOwnsItsBytes(t *testing.T) {
 			kept = append(kept, v)
 		}
 		assert.Equal(t, want, collect(r, kv.All()))
-		return nil
+		return r.Err()
 	}
 	require.NoError(t, s.Update(ctx, func(tx *kv.Tx) error {
 		for k, v := range want {
@@ -179,7 +179,7 @@ func TestAnyBytesAreAKey(t *testing.T) {
 		assert.True(t, assert.ObjectsAreEqual(keys, back) && assert.ObjectsAreEqual(keys, forth))
 		assert.Len(t, collect(r, kv.Prefix([]byte{0xff})), 4)
 		assert.Len(t, collect(r, kv.Key(longest)), 1)
-		return nil
+		return r.Err()
 	}
 	require.NoError(t, repeat(len(keys), func(i int) error { return s.Put(ctx, keys[i], nil) }))
 	for range 2 {
