@@ -74,7 +74,7 @@ func TestALargeValue(t *testing.T) {
 
 func TestRestoreRefuses(t *testing.T) {
 	s := newSession(t)
-	s.sharded("db")
+	s.sharded()
 	backup := s.ok("backup db -")
 	s.write("cut", backup[:len(backup)-1])
 	s.write("flipped", strings.Replace(backup, "value 0500", "value 0501", 1))

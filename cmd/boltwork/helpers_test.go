@@ -97,9 +97,9 @@ func (s session) with(dir string, use func(context.Context, *kv.DB) error) {
 	require.NoError(s, withStore(dir, &kv.Options{ShardSize: 32 << 10}, func(db *kv.DB) error { return use(s.Context(), db) }))
 }
 
-// sharded makes a store of several shards, whose keys are k0000 to k0999.
-func (s session) sharded(dir string) {
-	s.with(dir, func(ctx context.Context, db *kv.DB) error {
+// sharded makes "db", a store of several shards, whose keys are k0000 to k0999.
+func (s session) sharded() {
+	s.with("db", func(ctx context.Context, db *kv.DB) error {
 		return db.Load(ctx, func(yield func(kv.Record, error) bool) {
 			for i := 0; i < 1000 && yield(kv.Record{Key: fmt.Appendf(nil, "k%04d", i), Value: fmt.Appendf(nil, "value %04d%90s", i, ".")}, nil); {
 				i++
@@ -108,17 +108,17 @@ func (s session) sharded(dir string) {
 	})
 }
 
-// crashed leaves in dir a store whose commits by write are only in the log.
-func (s session) crashed(dir string, write func(context.Context, *kv.DB) error) {
+// crashed makes "db", a store whose commits by write are only in the log.
+func (s session) crashed(write func(context.Context, *kv.DB) error) {
 	s.Helper()
 	live := s.TempDir()
 	for range 10 { // until the copy is not overtaken by a checkpoint
-		require.NoError(s, os.RemoveAll(dir))
+		require.NoError(s, os.RemoveAll("db"))
 		require.NoError(s, os.RemoveAll(live))
 		copied := false
 		s.with(live, func(ctx context.Context, db *kv.DB) error {
 			err := write(ctx, db)
-			copied = os.CopyFS(dir, os.DirFS(live)) == nil && db.Stats().Checkpoints == 0
+			copied = os.CopyFS("db", os.DirFS(live)) == nil && db.Stats().Checkpoints == 0
 			return err
 		})
 		if copied {

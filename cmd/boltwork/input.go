@@ -13,8 +13,9 @@ import (
 // interrupted, even those blocked on a terminal or a pipe.
 type input struct {
 	io.Reader
-	name string
-	size int64 // 0 if it is not known
+	name  string
+	size  int64 // 0 if it is not known
+	typed bool  // it is a terminal
 }
 
 // withInput calls read on the file at path, or on standard input for "-".
@@ -29,6 +30,7 @@ func withInput(cmd *cobra.Command, path string, read func(input) error) error {
 		source, in.name = f, path
 	}
 	if f, ok := source.(*os.File); ok {
+		in.typed = isTerminal(f)
 		if info, err := f.Stat(); err == nil && info.IsDir() {
 			return fmt.Errorf("%s is a directory, where a file is needed", in.name)
 		} else if err == nil && info.Mode().IsRegular() {
@@ -50,5 +52,6 @@ func withInput(cmd *cobra.Command, path string, read func(input) error) error {
 // metered returns in's contents, and shows on m how much of them has been read.
 func (in input) metered(m *meter) io.Reader {
 	m.total.Store(in.size)
+	m.hidden.Store(in.typed)
 	return io.TeeReader(in, m)
 }

@@ -139,7 +139,7 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 func TestControlBytesAreNeverShownRaw(t *testing.T) {
 	const nasty = "\x1b]0;x\a\x7f\u009b\u202e\r"
 	s := newSession(t).onTerminal()
-	s.crashed("db", func(ctx context.Context, db *kv.DB) error {
+	s.crashed(func(ctx context.Context, db *kv.DB) error {
 		for _, text := range []string{nasty, "\x7f", "\u009b", "\u202e"} {
 			require.NoError(t, db.Put(ctx, []byte(text), []byte(text)))
 			require.NoError(t, db.AdvanceID(ctx, text, 1))

@@ -20,7 +20,7 @@ const (
 type meter struct {
 	done   atomic.Int64
 	total  atomic.Int64 // 0 if it is not known
-	hidden atomic.Bool  // the work's own output is on the screen
+	hidden atomic.Bool  // the work's own input or output is on the screen
 }
 
 func (m *meter) Write(p []byte) (int, error) {

@@ -26,7 +26,7 @@ func putK(ctx context.Context, db *kv.DB) error { return db.Put(ctx, []byte("k")
 
 func TestReadingChangesNothing(t *testing.T) {
 	s := newSession(t)
-	s.crashed("db", putK)
+	s.crashed(putK)
 	before := s.tree(".")
 	for _, line := range readingCommands {
 		assert.NotEmpty(t, s.ok(strings.Replace(line, "DIR", "db", 1)), line)
@@ -74,7 +74,7 @@ func decoded[T any](t *testing.T, text string) (out T) {
 
 func TestInfoAndCompact(t *testing.T) {
 	s := newSession(t)
-	s.sharded("db")
+	s.sharded()
 	s.with("db", func(ctx context.Context, db *kv.DB) error { return db.AdvanceID(ctx, "s", 9) })
 	assert.Regexp(t, `(?s)^Records +1,000\n.*\n"s" +9\n.*\["", "k0`, s.ok("info db"))
 	assert.NotContains(t, s.ok("info db"), "was not closed")
@@ -92,7 +92,7 @@ func TestInfoAndCompact(t *testing.T) {
 
 func TestDamageIsFoundAndSalvaged(t *testing.T) {
 	s := newSession(t)
-	s.sharded("db")
+	s.sharded()
 	assert.Regexp(t, `^ok: 1,000 records in \d+ shards`, s.ok("check db"))
 	assert.Equal(t, "copied 1,000 records\nnothing is lost\n", s.ok("salvage db whole"))
 	s.says(1, "salvage db whole", "already holds data")
@@ -126,7 +126,7 @@ func TestDamageIsFoundAndSalvaged(t *testing.T) {
 
 func TestWal(t *testing.T) {
 	s := newSession(t)
-	s.crashed("db", func(ctx context.Context, db *kv.DB) error {
+	s.crashed(func(ctx context.Context, db *kv.DB) error {
 		return errors.Join(db.Put(ctx, []byte("a"), []byte("first value"), kv.ExpiresAt(time.Unix(4e9, 0))),
 			db.Update(ctx, func(tx *kv.Tx) error {
 				return errors.Join(tx.Delete([]byte("b")), tx.DeleteRange(kv.Prefix([]byte("c"))), tx.DeleteRange(kv.Between([]byte("x"), nil)))
@@ -155,7 +155,7 @@ func (w failingWriter) Write([]byte) (int, error) { return 0, w.error }
 
 func TestOutputThatFails(t *testing.T) {
 	s := newSession(t)
-	s.crashed("db", putK)
+	s.crashed(putK)
 	for _, line := range readingCommands {
 		args := strings.Fields(strings.Replace(line, "DIR", "db", 1))
 		var stderr strings.Builder
@@ -172,7 +172,7 @@ func TestOutputThatFails(t *testing.T) {
 
 func TestAnInterruptLeavesNothing(t *testing.T) {
 	s := newSession(t)
-	s.sharded("db")
+	s.sharded()
 	backup, before := s.ok("backup db -"), s.tree(".")
 	for line, begun := range map[string]string{
 		"load new -": everyKind, "restore new -": backup[:len(backup)-1], "put new k -": "v", "import-bolt new -": "x",
