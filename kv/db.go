@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/boltwork/boltwork/internal/memtable"
+	"github.com/boltwork/boltwork/internal/spin"
 	"github.com/boltwork/boltwork/rangelock"
 	"github.com/boltwork/boltwork/stripe"
 	"github.com/boltwork/boltwork/trace"
@@ -45,7 +46,7 @@ type DB struct {
 	wake        chan struct{} // asks for a checkpoint
 	housekeeper sync.WaitGroup
 
-	mu       sync.Mutex    // orders commits, and guards the fields below
+	mu       spin.Mutex    // orders commits, and guards the fields below
 	last     atomic.Uint64 // the newest commit; it is in the memtable and the log buffer
 	throttle throttle
 	reserved map[string]uint64 // each sequence's logged ceiling

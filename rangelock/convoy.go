@@ -17,22 +17,6 @@ import (
 //  2. An owner that holds nothing steps aside a few times before it joins a queue.
 //  3. Release yields the processor when it has woken someone.
 
-// poll reports whether done becomes true within about ten microseconds, which
-// is enough for a short transaction on another processor to finish.
-func poll(done func() bool) bool {
-	for i := range 256 {
-		if done() {
-			return true
-		}
-		if i == 16 && runtime.GOMAXPROCS(0) == 1 {
-			break
-		}
-		for range 100 { // a pause that touches no memory
-		}
-	}
-	return false
-}
-
 const (
 	// An orderly queue costs little, so it is worth only a few yields. A tangled
 	// one, in which owners wait with locks in hand, is worth more.

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/boltwork/boltwork/internal/spin"
 	"github.com/boltwork/boltwork/keys"
 	"github.com/boltwork/boltwork/trace"
 )
@@ -67,18 +68,14 @@ type Manager struct {
 // cacheLine keeps a field that is often written apart from its neighbours.
 type cacheLine [64]byte
 
-// A mutex is a sync.Mutex that tests can watch, and that polls before it sleeps.
-// A plain one sleeps at once whenever other goroutines are ready to run, and an
-// owner put to sleep with locks held starts a convoy.
+// A mutex is one that tests can watch.
 type mutex struct {
-	mu    sync.Mutex
+	mu    spin.Mutex
 	watch func(held bool)
 }
 
 func (m *mutex) lock() {
-	if !m.mu.TryLock() && !poll(m.mu.TryLock) {
-		m.mu.Lock()
-	}
+	m.mu.Lock()
 	if m.watch != nil {
 		m.watch(true)
 	}

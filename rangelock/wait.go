@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/boltwork/boltwork/internal/spin"
 	"github.com/boltwork/boltwork/keys"
 	"github.com/boltwork/boltwork/trace"
 )
@@ -76,7 +77,7 @@ func (o *Owner) await(ctx context.Context, out outcome, p *piece) error {
 	} else if out == queuedInChain {
 		o.m.breakCycles(w)
 	}
-	poll(func() bool { return !o.waits() || w.leader.wait.asleep.Load() })
+	spin.Poll(func() bool { return !o.waits() || w.leader.wait.asleep.Load() })
 	var slept time.Duration
 	if o.waits() {
 		slept = o.sleep(ctx)

@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"sync"
 	"sync/atomic"
+
+	"github.com/boltwork/boltwork/internal/spin"
 )
 
 // ErrClosed is returned by a [Log] after Close.
@@ -27,7 +28,7 @@ type Log struct {
 	files     files
 	segment   *segment // the leader's
 
-	mu      sync.Mutex // guards the fields below; never held across I/O
+	mu      spin.Mutex // guards the fields below; never held across I/O
 	last    uint64
 	open    *group // collecting
 	writing *group // being written, or nil

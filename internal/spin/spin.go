@@ -21,7 +21,7 @@ func Poll(done func() bool) bool {
 		if i == 16 && runtime.GOMAXPROCS(0) == 1 {
 			break
 		}
-		for range 100 { //nolint:revive // a pause that touches no memory
+		for range 100 { // a pause that touches no memory
 		}
 	}
 	return false
