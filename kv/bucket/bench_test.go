@@ -45,6 +45,7 @@ func newClient(b *testing.B, inBucket bool) *client {
 			}
 		}
 	}))
+	buckettest.StoredKeys(b, c.db) // which brings every page into memory
 	return c
 }
 

@@ -44,15 +44,16 @@ func nested(t testing.TB) *kv.DB {
 }
 
 func TestWritersInOneBucketDoNotWait(t *testing.T) {
-	db := nested(t)
+	// One goroutine does everything, so any wait ends in the timeout.
+	db := buckettest.Open(t, t.TempDir(), &kv.Options{NoSync: true, LockTimeout: time.Millisecond})
 	// Reading a header and then writing it must not teach its lock to be Exclusive.
 	for range 10 {
-		update(t, db, func(tx *bucket.Tx) { require.NoError(t, tx.DeleteBucket(a)) })
+		update(t, db, func(tx *bucket.Tx) { _ = tx.DeleteBucket(a) })
 		update(t, db, func(tx *bucket.Tx) { must(must(tx.CreateBucketIfNotExists(a)).CreateBucketIfNotExists(b)) })
 	}
 	var open []*bucket.Tx
 	for i := range 4 {
-		tx := must(bucket.Begin(t.Context(), db, kv.NoWait))
+		tx := must(bucket.Begin(t.Context(), db))
 		outer := must(tx.CreateBucketIfNotExists(a))
 		require.NoError(t, outer.Put(fmt.Append(nil, "put", i), v))
 		require.NoError(t, outer.Delete(fmt.Append(nil, "delete", i)))
@@ -72,7 +73,7 @@ func TestWritersInOneBucketDoNotWait(t *testing.T) {
 func TestAWriterByLocationHoldsOffTheDeletionOfAnAncestor(t *testing.T) {
 	db := nested(t)
 	tx := must(bucket.Begin(t.Context(), db))
-	defer tx.Rollback()
+	defer func() { _ = tx.Rollback() }()
 	require.NoError(t, tx.At(bucket.Path("a", "b")).Put(k, v))
 	err := bucket.Update(t.Context(), db, func(tx *bucket.Tx) error { return tx.DeleteBucket(a) }, kv.NoWait)
 	require.ErrorIs(t, err, kv.ErrWouldBlock)

@@ -225,9 +225,7 @@ func (tx *Tx) get(key []byte, how access) (value []byte, err error) {
 	case tx.writer == nil:
 		value, err = tx.snapshot.Get(key)
 	case how == shared:
-		if err = tx.writer.Lock(kv.Key(key), kv.Shared); err == nil {
-			value, err = tx.writer.Get(key)
-		}
+		value, err = tx.writer.GetShared(key)
 	case how == exclusive:
 		value, err = tx.writer.GetForUpdate(key)
 	default:

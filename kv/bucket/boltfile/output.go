@@ -22,6 +22,7 @@ const (
 // An output is a bbolt file being written, in as many transactions as it takes.
 // The keys and values that it is given must stay as they are.
 type output struct {
+	file   *os.File
 	db     *bbolt.DB
 	tx     *bbolt.Tx
 	weight int
@@ -43,10 +44,7 @@ func createFile(path string, fill func(*output) error) error {
 		return err
 	}
 	defer os.Remove(partial.Name())
-	if err := partial.Close(); err != nil {
-		return err
-	}
-	if err := write(partial.Name(), fill); err != nil {
+	if err := errors.Join(write(partial, fill), partial.Close()); err != nil {
 		return err
 	}
 	if err := moveToNew(partial.Name(), path); err != nil {
@@ -58,9 +56,9 @@ func createFile(path string, fill func(*output) error) error {
 	return nil
 }
 
-func write(path string, fill func(*output) error) (err error) {
-	var out output
-	if out.db, err = bbolt.Open(path, vfs.FileMode, &bbolt.Options{NoSync: true, NoGrowSync: true}); err != nil {
+func write(file *os.File, fill func(*output) error) (err error) {
+	out := output{file: file}
+	if out.db, err = bbolt.Open(file.Name(), vfs.FileMode, &bbolt.Options{NoSync: true, NoGrowSync: true}); err != nil {
 		return err
 	}
 	defer func() {
@@ -142,6 +140,7 @@ func (o *output) grow(weight int) (err error) {
 	if err := o.tx.Commit(); err != nil {
 		return err
 	}
+	vfs.WriteBehind(o.file)
 	if o.tx, err = o.db.Begin(true); err != nil {
 		return err
 	}
