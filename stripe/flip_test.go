@@ -96,6 +96,14 @@ func readEverything(t *testing.T, l *Layout, all []Record) (refused bool) {
 	return refused
 }
 
+func TestADamagedLargeValue(t *testing.T) {
+	s, want := specimen(t, 130)
+	sh, all := s.layout.shards[0], want.in(keys.All())
+	_, err := sh.os.WriteAt([]byte("?"), int64(bytes.Index(sh.mapping[:sh.size()], all[0].Value)+100))
+	require.NoError(t, err)
+	require.True(t, readEverything(t, s.layout, all))
+}
+
 func TestABranchThatLeadsAstray(t *testing.T) {
 	s, want := specimen(t, 130)
 	sh, all := s.layout.shards[0], want.in(keys.All())

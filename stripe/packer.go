@@ -55,7 +55,8 @@ func (p *packer) add(r *Record) {
 	b = append(b, r.Key...)
 	p.lastKey = b[len(b)-len(r.Key):]
 	if flags&flagLarge == 0 {
-		p.records = append(b, r.Value...)
+		b = append(b, r.Value...)
+		p.records = b
 		return
 	}
 	b = le.AppendUint32(b, uint32(len(p.large)))

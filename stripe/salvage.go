@@ -114,16 +114,18 @@ func (r *Remains) Survey(ctx context.Context, others []StoreID) ([]Piece, error)
 	}
 	// A file supersedes those before it, where they overlap.
 	for _, w := range wrecks {
-		if p := w.piece(); w.labelled {
-			if r.disputed {
-				p.doubt = "the files do not agree on which store this is"
-			} else if r.ManifestErr == nil || !c.isFree(p.Range) {
-				p.doubt = "its own file is missing, so these keys are from " + w.name + ", which may be older"
-			} else if w.unsure {
-				p.doubt = w.name + ": a meta page is damaged, and nothing says whether its last changes are lost"
-			}
-			c.claim(p)
+		p := w.piece()
+		switch {
+		case !w.labelled:
+			continue
+		case r.disputed:
+			p.doubt = "the files do not agree on which store this is"
+		case r.ManifestErr == nil || !c.isFree(p.Range):
+			p.doubt = "their own file is missing, so they are from " + w.name + ", which may be older"
+		case w.unsure:
+			p.doubt = w.name + ": a meta page is damaged, and nothing says whether its last changes are lost"
 		}
+		c.claim(p)
 	}
 	for i, e := range m.Shards {
 		c.claim(Piece{Range: m.bounds(i), Through: m.Seq, doubt: shardName(e.ID) + " is missing, or holds something else"})

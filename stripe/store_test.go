@@ -102,22 +102,30 @@ func TestAMarkSurvivesReopening(t *testing.T) {
 func TestAWrongFreelistIsNotWrittenBy(t *testing.T) {
 	dir := t.TempDir()
 	s := openStore(t, dir, Options{})
-	apply(t, s, puts(0, 1000, 1, 'a'))
+	all := puts(0, 300, 1, 'a')
+	for i := range all.changes { // long keys make a tall tree
+		all.changes[i].Key = append(make([]byte, 1500), all.changes[i].Key...)
+	}
+	last := list{changes: all.changes[299:]}
+	apply(t, s, all)
 	stale := s.manifest.encode()
-	apply(t, s, puts(999, 1000, 1, 'b'))
+	apply(t, s, last)
 	sh := s.layout.shards[0]
-	live := sh.blocks.node(sh.blocks.root).child(5)
+	c := treeCursor{tree: &sh.blocks}
+	_, _, err := c.seek(append([]byte{namePrefix}, all.changes[60].Key...))
+	require.NoError(t, err)
+	live := c.path[len(c.path)-1].page.id() // far from the page to be written
 	require.NoError(t, s.Close())
 	require.NoError(t, os.WriteFile(s.path(ManifestName), stale, 0o600))
 	data, err := os.ReadFile(sh.path)
 	require.NoError(t, err)
-	list := data[sh.freelist*pageSize:]
-	native.PutUint16(list[10:], 1)
-	native.PutUint64(list[pageHeaderSize:], live)
+	free := data[sh.freelist*pageSize:]
+	native.PutUint16(free[10:], 1)
+	native.PutUint64(free[pageHeaderSize:], live)
 	require.NoError(t, os.WriteFile(sh.path, data, 0o600))
 
 	s = openStore(t, dir, Options{})
-	_, err = s.Apply(t.Context(), nextBatch(s, puts(999, 1000, 1, 'c')))
+	_, err = s.Apply(t.Context(), nextBatch(s, last))
 	require.ErrorIs(t, err, damage.ErrCorrupt)
 	require.NoError(t, s.Close())
 	after, err := os.ReadFile(sh.path)

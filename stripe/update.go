@@ -68,7 +68,7 @@ func (w *work) update(j *job) error {
 	if err := w.commitEdits(old, u.edits); err != nil {
 		return err
 	}
-	next, err := old.file.newShard()
+	next, err := old.newShard()
 	if err == nil {
 		j.result = []*shard{next}
 	}

@@ -208,7 +208,8 @@ func TestReadLog(t *testing.T) {
 	im := maps.Clone(crashed.image)
 	delete(im, im.named(shard)[0])
 	dir := im.write(t)
-	for range kv.ReadLog(dir) {
+	for _, err := range kv.ReadLog(dir) {
+		require.NoError(t, err)
 		break
 	}
 	entries, err = readLog(dir)

@@ -126,7 +126,7 @@ func TestCheckListsEveryDamagedShard(t *testing.T) {
 	for _, name := range names {
 		require.ErrorContains(t, err, name)
 	}
-	require.Len(t, err.(interface{ Unwrap() []error }).Unwrap(), len(names)) //nolint:errorlint // the list itself
+	require.Len(t, err.(interface{ Unwrap() []error }).Unwrap(), len(names))
 	tr.scans()
 }
 

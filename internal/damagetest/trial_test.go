@@ -85,7 +85,7 @@ func (tr *trial) open() bool {
 	db, err := kv.Open(tr.dir, options())
 	if err != nil {
 		require.NotEmpty(tr, tr.victims, "%v", err)
-		tr.requireCorrupt(err)
+		_ = tr.requireCorrupt(err)
 		before.requireUnchanged(tr, tr.dir)
 		return false
 	}
