@@ -20,7 +20,7 @@ import (
 
 var (
 	seed = flag.Uint64("seed", 1, "seed of the random choices; 0 picks one")
-	full = flag.Bool("full", false, "try every kind of crash and error at every step")
+	full = flag.Bool("full", false, "try every kind of crash at every step, and fail every call")
 )
 
 func newRandom(t *testing.T) *rand.Rand {

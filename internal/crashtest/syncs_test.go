@@ -18,7 +18,10 @@ import (
 // without returns a hook that drops the syncs at the sites that match.
 func without(callers int, match func(site string) bool) fault.Hook {
 	return func(c fault.Call) error {
-		if c.Op.IsSync() && match(c.Site(callers)) {
+		if !c.Op.IsSync() {
+			return nil
+		}
+		if site, _, _ := strings.Cut(c.Site(callers), " < crashtest."); match(site) {
 			return fault.ErrPretend
 		}
 		return nil

@@ -12,7 +12,7 @@ import (
 // the error with which it is to fail, or nil. It must not call the Disk.
 type Hook func(Call) error
 
-// ErrPretend, from a [Hook], has a sync report success and do nothing.
+// ErrPretend is what a [Hook] returns to have a sync report success and do nothing.
 var ErrPretend = errors.New("pretend to sync")
 
 // An Op is a kind of call.

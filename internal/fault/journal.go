@@ -48,12 +48,6 @@ const (
 func (j journal) fates() []fate {
 	fates := make([]fate, len(j))
 	dirty, lost, entries := map[node][]int{}, map[node][]int{}, map[string][]int{}
-	settle := func(changes []int, f fate) []int {
-		for _, i := range changes {
-			fates[i] = f
-		}
-		return nil
-	}
 	for i, e := range j {
 		switch e.kind {
 		case linked, unlinked:
@@ -62,16 +56,24 @@ func (j journal) fates() []fate {
 		case wrote, resized:
 			fates[i], dirty[e.node] = cached, append(dirty[e.node], i)
 		case synced:
-			dirty[e.node] = settle(dirty[e.node], durable)
+			settle(fates, dirty, e.node, durable)
 		case syncFailed:
 			lost[e.node], dirty[e.node] = append(lost[e.node], dirty[e.node]...), nil
 		case evicted:
-			lost[e.node] = settle(lost[e.node], moot)
+			settle(fates, lost, e.node, moot)
 		case dirSynced:
-			entries[e.name] = settle(entries[e.name], durable)
+			settle(fates, entries, e.name, durable)
 		}
 	}
 	return fates
+}
+
+// settle decides the fate of the changes that are waiting under key.
+func settle[K comparable](fates []fate, waiting map[K][]int, key K, f fate) {
+	for _, i := range waiting[key] {
+		fates[i] = f
+	}
+	delete(waiting, key)
 }
 
 // survivors returns the changes, or parts of changes, that outlast a crash.
