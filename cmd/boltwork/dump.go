@@ -117,7 +117,7 @@ type loader struct {
 func (l *loader) load(ctx context.Context, db *kv.DB, in input, m *meter) error {
 	file, now := dump.NewReader(in.metered(m)), time.Now()
 	err := db.Load(ctx, func(yield func(kv.Record, error) bool) {
-		for r, err := range file.Records() {
+		for r, err := range dump.Ahead(file.Records()) {
 			if l.records++; !r.Expires.IsZero() && !r.Expires.After(now) {
 				l.expired++
 			}

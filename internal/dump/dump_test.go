@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -123,6 +124,17 @@ func TestABadLineIsNamed(t *testing.T) {
 	}
 }
 
+func TestEscapes(t *testing.T) {
+	for _, tail := range []string{"", `\u00e9`} {
+		var want string
+		quoted := `"a\"\\\/\b\f\n\r\t\\u` + tail + `"`
+		require.NoError(t, json.Unmarshal([]byte(quoted), &want))
+		var p parser
+		require.NoError(t, p.parse([]byte(`{"key":`+quoted+`,"value":"\n"}`)))
+		assert.Equal(t, want, string(p.record().Key))
+	}
+}
+
 func TestTimes(t *testing.T) {
 	for _, at := range []string{"2030-01-02T05:04:05+02:00", "2030-01-02 03:04:05Z", "2030-01-02t03:04:05.000z"} {
 		got, err := rewrite(fromString(`{"key":"","value":"","expires":"` + at + `"}`))
@@ -174,6 +186,27 @@ func TestAFailedReadIsNotTheEnd(t *testing.T) {
 		_, err := rewrite(NewReader(io.MultiReader(strings.NewReader(before), iotest.ErrReader(failed))))
 		assert.ErrorIs(t, err, failed)
 	}
+}
+
+func TestAhead(t *testing.T) {
+	var file []byte
+	for i := range 4 * lotRecords {
+		file = Encoder{}.AppendRecord(file, kv.Record{Key: fmt.Append(nil, i), Value: bytes.Repeat([]byte{byte(i)}, i%200)})
+	}
+	synctest.Test(t, func(t *testing.T) { // which fails if a goroutine is left waiting
+		var again []byte
+		var failure error
+		for r, err := range Ahead(fromString(string(file) + "oops").Records()) {
+			if failure = err; err == nil {
+				again = Encoder{}.AppendRecord(again, r)
+			}
+		}
+		assert.True(t, bytes.Equal(file, again))
+		assert.ErrorContains(t, failure, fmt.Sprint("line ", 4*lotRecords+1))
+		for range Ahead(fromString(string(file)).Records()) {
+			break
+		}
+	})
 }
 
 // FuzzRead requires that what is accepted is written and read again unchanged.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 
@@ -143,12 +144,27 @@ func (p *parser) readField() error {
 
 // unquote returns the contents of a valid JSON string, until the next call.
 func (p *parser) unquote(raw jsontext.Value) (_ []byte, err error) {
-	if bytes.IndexByte(raw, '\\') < 0 {
-		return raw[1 : len(raw)-1], nil
+	text := raw[1 : len(raw)-1]
+	if bytes.IndexByte(text, '\\') < 0 {
+		return text, nil
 	}
-	p.scratch, err = jsontext.AppendUnquote(p.scratch[:0], raw)
-	return p.scratch, err
+	// Values that are themselves JSON are full of short escapes. This loop spares
+	// them the second validation that AppendUnquote would make.
+	out, n := slices.Grow(p.scratch[:0], len(text))[:len(text)], 0
+	for i := 0; i < len(text); i, n = i+1, n+1 {
+		if out[n] = text[i]; text[i] == '\\' {
+			i++
+			if out[n] = unescaped[text[i]]; text[i] == 'u' {
+				p.scratch, err = jsontext.AppendUnquote(out[:0], raw)
+				return p.scratch, err
+			}
+		}
+	}
+	p.scratch = out[:n]
+	return p.scratch, nil
 }
+
+var unescaped = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 
 func (p *parser) set(s spelling, raw jsontext.Value) (err error) {
 	switch {
