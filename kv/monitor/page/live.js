@@ -28,11 +28,13 @@ async function refresh() {
 }
 
 async function tick() {
+  const began = performance.now();
   // A selection is somebody copying a key.
   if (live.checked && !document.hidden && getSelection().isCollapsed) {
     document.getElementById("unreachable").hidden = await refresh().then(() => true, () => false);
   }
-  setTimeout(tick, 2000);
+  // Listing very many locks pauses the store, so a slow answer earns a longer rest.
+  setTimeout(tick, Math.min(30000, Math.max(2000, 30 * (performance.now() - began))));
 }
 
 document.getElementById("switch").hidden = false;
