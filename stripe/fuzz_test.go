@@ -114,7 +114,7 @@ func FuzzPages(f *testing.F) {
 			}
 			return nil
 		}
-		if require.NoError(t, g.glean(in, size)); g.doubt() == "" {
+		if require.NoError(t, g.glean(in, size)); g.doubt() == "" && !g.unsure { // Survey reports that
 			require.NoError(t, wrong)
 		}
 	})

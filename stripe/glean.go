@@ -84,7 +84,7 @@ func (g *gleaner) takeLeaf(offset int64, inTree bool) {
 			continue
 		}
 		span := keys.Range{Start: b.appendStart(nil), End: bytes.Clone(b.end())}
-		sure := inTree || g.meta.free != nil
+		sure := inTree || g.vouched
 		if !covers(g.gaps, span) {
 			g.conflict = g.conflict || sure
 			continue

@@ -21,6 +21,7 @@ type wreck struct {
 	labelled bool // otherwise the label has only what the manifest or the name gives
 	current  bool // the label is that of the state that is read
 	unsure   bool // a later state may have been lost without trace
+	vouched  bool // the freelist has the checksum that the manifest gives
 
 	meta state // with a count of 0 if the state is not one that a meta page names
 	root uint64
@@ -57,8 +58,10 @@ func (w *wreck) examine(ctx context.Context, file io.ReaderAt, size int64) error
 // adopt tells w what the manifest knows of it.
 func (w *wreck) adopt(store StoreID, e shardEntry, bounds keys.Range) {
 	w.label.Store, w.label.Range = store, bounds
-	if w.meta.count > 0 && w.meta.txid == e.Txid && w.meta.freelistSum != e.Freelist {
-		w.meta.free = nil
+	if w.meta.free != nil && w.meta.txid == e.Txid {
+		if w.vouched = w.meta.freelistSum == e.Freelist; !w.vouched {
+			w.meta.free = nil
+		}
 	}
 }
 
