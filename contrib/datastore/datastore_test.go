@@ -61,7 +61,7 @@ func fill(t *testing.T, d *Datastore, n, size int) {
 	require.NoError(t, b.Commit(t.Context()))
 }
 
-// The suite makes 200,000 commits, one after another, so it runs without syncs.
+// The suite makes some 300,000 commits, one after another, so it runs without syncs.
 // The small budget takes its data through checkpoints and splits.
 func TestSuite(t *testing.T) {
 	d := open(t, &kv.Options{NoSync: true, MemoryBudget: 16 << 20, ShardSize: 1 << 20})
