@@ -95,7 +95,17 @@ func (r Range) Equal(o Range) bool {
 }
 
 // Clone returns a copy of r that shares no memory with it.
-func (r Range) Clone() Range { return Range{Start: bytes.Clone(r.Start), End: bytes.Clone(r.End)} }
+func (r Range) Clone() Range {
+	both, n := make([]byte, len(r.Start)+len(r.End)), len(r.Start)
+	copy(both[copy(both, r.Start):], r.End)
+	if r.Start != nil {
+		r.Start = both[:n:n]
+	}
+	if r.End != nil {
+		r.End = both[n:]
+	}
+	return r
+}
 
 // String formats r for people. It is safe to print on a terminal.
 func (r Range) String() string {

@@ -104,7 +104,7 @@ func (c *Cursor) step() (key, value []byte) {
 	sc := &c.scan
 	switch {
 	case sc.next():
-		key, value = sc.keys[sc.at-1], sc.values[sc.at-1]
+		key, value = sc.pair(sc.at - 1)
 		c.place, c.key = atRecord, append(c.key[:0], key...)
 	case sc.has(reverse):
 		c.place = beforeFirst

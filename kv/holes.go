@@ -93,6 +93,7 @@ func (db *DB) learnHole(v *version, m *merger) {
 type deadRuns struct {
 	first, last []byte
 	cost        int
+	leading     bool // first is the start of the merge, and nothing live has been met
 
 	longest     Range
 	longestCost int
@@ -105,7 +106,7 @@ func (d *deadRuns) endRun(reverse bool) {
 		}
 		d.longest, d.longestCost = Between(bytes.Clone(d.first), keys.Next(d.last)), d.cost
 	}
-	d.cost = 0
+	d.cost, d.leading = 0, false
 }
 
 func (d *deadRuns) takeHole() (Range, bool) {
@@ -121,11 +122,25 @@ func (m *merger) noteDead(key []byte, seq uint64, cost int) {
 		m.endRun(m.reverse)
 		return
 	}
-	if m.cost == 0 {
+	if m.cost == 0 && !m.leading {
 		m.first = key
 	}
 	m.last = key
 	m.cost += cost
+}
+
+// pastLeadingHole returns what is left of the merge's range after any hole at its
+// start. Holes are made to begin there, so that a queue's head takes one seek.
+func (m *merger) pastLeadingHole() Range {
+	if m.reverse || m.own != nil {
+		return m.bounds
+	}
+	m.first, m.leading = m.bounds.Start, true
+	if hole := m.holes.Find(m.first); hole != nil && hole.Value <= m.settled {
+		m.noteDead(m.first, hole.Value, seekCost)
+		return beyond(m.bounds, hole.Range, false)
+	}
+	return m.bounds
 }
 
 // passDead crosses a deleted key, and the hole that it is in.
@@ -135,7 +150,10 @@ func (m *merger) passDead(key []byte, seq uint64) {
 		m.skip(0, hole.Range)
 		return
 	}
-	hole := m.holes.Find(key)
+	var hole *ordered.Span[uint64]
+	if seq <= m.settled { // a later delete is seldom in one
+		hole = m.holes.Find(key)
+	}
 	if hole == nil || hole.Value > m.seq {
 		m.noteDead(key, seq, 1)
 		return

@@ -75,7 +75,7 @@ func (m *merger) close() {
 func (m *merger) next() *stripe.Record {
 	if !m.sought {
 		m.sought, m.valid = true, 1<<(m.count+1)-1
-		m.seek(0, m.bounds)
+		m.seek(0, m.pastLeadingHole())
 	}
 	for {
 		m.advance()
@@ -90,6 +90,26 @@ func (m *merger) next() *stripe.Record {
 			}
 		}
 	}
+}
+
+// drain adds to p up to n of the records that next would return, if that is
+// quick: while they come from the shards, with nothing in a memtable to say otherwise.
+func (m *merger) drain(p *stripe.Pile, n int) {
+	if m.spent != 1<<m.count {
+		return
+	}
+	var fence []byte
+	fenced := false
+	for i := range m.count {
+		t := &m.tables[i]
+		if t.HasDeletedRanges() {
+			return
+		}
+		if m.valid&(1<<i) != 0 && (!fenced || bytes.Compare(t.Key, fence) < 0 != m.reverse) {
+			fence, fenced = t.Key, true
+		}
+	}
+	m.shards.Drain(p, n, m.now, fence, fenced)
 }
 
 // seek moves the layers from first on to the start of r, unless they are past it.

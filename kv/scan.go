@@ -1,10 +1,10 @@
 package kv
 
 import (
-	"bytes"
 	"fmt"
 	"iter"
-	"slices"
+
+	"github.com/boltwork/boltwork/stripe"
 )
 
 // A source is a transaction or a snapshot, as a scan sees it.
@@ -34,23 +34,23 @@ type scan struct {
 
 // A lot is the records in hand.
 type lot struct {
-	keys, values [][]byte
-	expiries     []int64
-	at           int  // the next to yield
-	exhausted    bool // the merge had no more
-	buffer       []byte
+	pile         stripe.Pile
+	keys, values []byte // the pile's bytes, or unless the scan is NoCopy a copy to give away
+	at, count    int    // the next to yield, and how many there are
+	exhausted    bool   // the merge had no more
 }
 
 const (
 	maxLot      = 256
 	maxLotBytes = 32 << 10
+	maxKeptLot  = 4 * maxLotBytes
 )
 
 func pairs(src source, r Range, opts []ScanOption) iter.Seq2[[]byte, []byte] {
 	r, o := r.Clone(), mergeScanOptions(opts)
 	return func(yield func(key, value []byte) bool) {
 		runScan(src, r, o, func(sc *scan) {
-			for sc.next() && yield(sc.keys[sc.at-1], sc.values[sc.at-1]) { //nolint:revive // all is in the condition
+			for sc.next() && yield(sc.pair(sc.at-1)) { //nolint:revive // all is in the condition
 			}
 		})
 	}
@@ -61,7 +61,7 @@ func records(src source, r Range, opts []ScanOption) iter.Seq[Record] {
 	return func(yield func(Record) bool) {
 		runScan(src, r, o, func(sc *scan) {
 			for sc.next() {
-				if i := sc.at - 1; !yield(Record{sc.keys[i], sc.values[i], fromExpiry(sc.expiries[i])}) {
+				if key, value := sc.pair(sc.at - 1); !yield(Record{key, value, fromExpiry(sc.pile.Expiry(sc.at - 1))}) {
 					return
 				}
 			}
@@ -87,7 +87,7 @@ func runScan(src source, r Range, o ScanOption, loop func(*scan)) {
 // start begins a scan of r, whose bytes it keeps.
 func (sc *scan) start(src source, r Range, o ScanOption) {
 	sc.source, sc.rest, sc.ScanOption = src, r, o
-	sc.writes, sc.size = src.writeCount(), 0
+	sc.writes, sc.size, sc.pile.NoValues = src.writeCount(), 0, o.has(keysOnly)
 	sc.clear()
 	err := checkRange(r)
 	if o.limit < 0 {
@@ -100,26 +100,30 @@ func (sc *scan) start(src source, r Range, o ScanOption) {
 func (sc *scan) stop() {
 	sc.merger.close()
 	sc.clear()
-	if sc.source, sc.rest = nil, (Range{}); cap(sc.buffer) > 4*maxLotBytes {
-		sc.buffer = nil
+	if sc.source, sc.rest = nil, (Range{}); cap(sc.pile.Values) > maxKeptLot {
+		sc.pile.Values = nil
 	}
 }
 
 // next moves on to the record at sc.at-1.
 func (sc *scan) next() bool {
-	for sc.at == len(sc.keys) {
-		if sc.ended || sc.limit == 0 {
-			return false
-		}
+	sc.at++
+	return sc.at <= sc.count || sc.nextLot()
+}
+
+func (sc *scan) nextLot() bool {
+	for sc.clear(); !sc.ended && sc.limit > 0; {
 		if err := sc.source.refill(sc); err != nil {
 			_ = sc.source.spoil(err)
 			sc.clear()
 			sc.ended = true
 		}
+		if sc.count > 0 {
+			sc.at, sc.limit = 1, sc.limit-sc.count
+			return true
+		}
 	}
-	sc.at++
-	sc.limit--
-	return true
+	return false
 }
 
 // nextSize returns how many records to read: few at first, in case the scan
@@ -133,57 +137,54 @@ func (sc *scan) nextSize(first, firstIfLimited int) int {
 }
 
 func (l *lot) clear() {
-	clear(l.keys)
-	clear(l.values)
-	l.keys, l.values, l.expiries, l.at = l.keys[:0], l.values[:0], l.expiries[:0], 0
+	l.pile.Reset()
+	l.keys, l.values, l.at, l.count = nil, nil, 0, 0
+}
+
+// pair returns record i. Only a scan for keys alone has nil values.
+func (l *lot) pair(i int) (key, value []byte) {
+	a, b, c, d := l.pile.Span(i)
+	return l.keys[a:b:b], l.values[c:d:d]
 }
 
 // read replaces the lot with up to n records from the merge.
 func (sc *scan) read(n int) error {
 	sc.clear()
-	m := &sc.merger
-	return m.shards.Guard(func() {
-		size := 0
-		for len(sc.keys) < n && size < maxLotBytes {
+	m, p := &sc.merger, &sc.pile
+	err := m.shards.Guard(func() {
+		for p.Len() < n && len(p.Keys)+len(p.Values) < maxLotBytes {
 			r := m.next()
 			if sc.exhausted = r == nil; sc.exhausted {
 				break
 			}
-			value := r.Value
-			if sc.has(keysOnly) {
-				value = nil
-			}
-			sc.keys, sc.values, sc.expiries = append(sc.keys, r.Key), append(sc.values, value), append(sc.expiries, r.Expiry)
-			size += len(r.Key) + len(value)
-		}
-		// Keys and values are apart, so that a key that is kept does not keep values.
-		var room []byte
-		if sc.has(noCopy) {
-			sc.buffer = slices.Grow(sc.buffer[:0], size+1)
-			room = sc.buffer
-		}
-		if room = copyAll(sc.keys, room); !sc.has(keysOnly) {
-			copyAll(sc.values, room)
+			p.Add(r)
+			m.drain(p, n-p.Len())
 		}
 	})
+	sc.deal()
+	return err
 }
 
-// copyAll replaces each part with a copy that is not nil. The copies go in room,
-// of which it returns the rest, or in new memory if room is nil.
-func copyAll(parts [][]byte, room []byte) []byte {
-	if room != nil {
-		for i, p := range parts {
-			room = append(room, p...)
-			parts[i], room = room[:len(p):len(p)], room[len(p):]
-		}
-		return room
+// deal makes the pile's records the lot. Keys and values are apart, so that a
+// key that is kept does not keep values.
+func (sc *scan) deal() {
+	sc.count, sc.keys, sc.values = sc.pile.Len(), sc.give(&sc.pile.Keys), nil
+	if !sc.has(keysOnly) {
+		sc.values = sc.give(&sc.pile.Values)
 	}
-	all := bytes.Join(parts, nil) // which, unlike make, does not clear the memory first
-	if all == nil {
-		all = []byte{}
+}
+
+// give returns the bytes of a buffer, not nil, for the caller of the scan.
+func (sc *scan) give(buffer *[]byte) []byte {
+	b := *buffer
+	switch {
+	case len(b) == 0:
+		return []byte{}
+	case sc.has(noCopy):
+		return b
+	case len(b) > maxKeptLot:
+		*buffer = nil
+		return b
 	}
-	for i, p := range parts {
-		parts[i], all = all[:len(p):len(p)], all[len(p):]
-	}
-	return nil
+	return append([]byte(nil), b...) // which, unlike make, does not clear the memory first
 }

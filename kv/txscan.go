@@ -8,6 +8,7 @@ import (
 	"github.com/boltwork/boltwork/internal/memtable"
 	"github.com/boltwork/boltwork/keys"
 	"github.com/boltwork/boltwork/rangelock"
+	"github.com/boltwork/boltwork/stripe"
 	"github.com/boltwork/boltwork/trace"
 )
 
@@ -113,7 +114,8 @@ func (tx *Tx) readLot(sc *scan, r Range, n int) (*version, Range, error) {
 	if err := sc.read(n); err != nil || sc.exhausted {
 		return p.version, r, err
 	}
-	return p.version, sc.upTo(r, sc.keys[len(sc.keys)-1]), nil
+	last, _ := sc.pair(sc.count - 1)
+	return p.version, sc.upTo(r, last), nil
 }
 
 // upTo returns the part of r that a scan has crossed once it has yielded key.
@@ -135,7 +137,7 @@ func (sc *scan) pass(span Range) {
 // refillUnlocked is for SkipLocked. Its lot is the next key that it can lock.
 func (tx *Tx) refillUnlocked(sc *scan, q rangelock.Request) error {
 	q.NoWait, q.Adaptive, q.Points = true, false, -1
-	const candidates = 4
+	const candidates = 2
 	sc.size = min(max(sc.size, candidates), maxLot)
 	v, span, err := tx.readLot(sc, sc.rest, sc.size)
 	if err != nil {
@@ -145,7 +147,8 @@ func (tx *Tx) refillUnlocked(sc *scan, q rangelock.Request) error {
 	if tx.read = max(tx.read, m.newest); m.own == nil {
 		tx.db.learnHole(v, m)
 	}
-	for _, key := range sc.keys {
+	for i := range sc.count {
+		key, _ := sc.pair(i)
 		var e memtable.Entry
 		if m.own != nil && m.own.Get(key, m.ownSeq, &e) {
 			e.Value = copyOf(e.Value)
@@ -157,12 +160,10 @@ func (tx *Tx) refillUnlocked(sc *scan, q rangelock.Request) error {
 		if e.Deleted || expired(e.Expiry, tx.now) {
 			continue
 		}
-		if sc.has(keysOnly) {
-			e.Value = nil
-		}
 		sc.pass(sc.upTo(sc.rest, key))
 		sc.clear()
-		sc.keys, sc.values, sc.expiries = append(sc.keys, key), append(sc.values, e.Value), append(sc.expiries, e.Expiry)
+		sc.pile.Add(&stripe.Record{Key: key, Value: e.Value, Expiry: e.Expiry})
+		sc.deal()
 		sc.size = candidates
 		return nil
 	}

@@ -83,6 +83,9 @@ func (s *Sorter) Close() {
 // Add copies a record.
 func (s *Sorter) Add(op *batch.Op) error {
 	b := &s.filling
+	if need := len(b.data) + len(op.Key) + len(op.Value) + 32; need > cap(b.data) {
+		b.data = slices.Grow(b.data, max(min(8*need, s.runSize+segmentSize), need)-len(b.data)) // append would copy it many times
+	}
 	b.items = append(b.items, ordered.Item{Ref: uint32(len(b.data))})
 	if b.data = batch.Append(b.data, op); len(b.data)+itemSize*len(b.items) < s.runSize {
 		return nil

@@ -105,6 +105,22 @@ func (c *Cursor) fetch(from ordered.Item) {
 	} else {
 		c.view.Ascend(from, func(it ordered.Item) bool { return it == from || c.collect(it) })
 	}
+	if c.lot > firstLot {
+		c.warm()
+	}
+}
+
+// warm reads the nodes that are due next. The reads of a tight loop miss the
+// cache together, where those of Next would wait for one another.
+func (c *Cursor) warm() {
+	a := &c.table.arena
+	var newest [maxLot]ref
+	for i, it := range c.sorted.items {
+		newest[i] = ref(nodeAt(a.memory(ref(it.Ref))).newest.Load())
+	}
+	for _, at := range newest[:len(c.sorted.items)] {
+		nodeAt(a.memory(at)).newest.Load()
+	}
 }
 
 func (c *Cursor) collect(it ordered.Item) bool {
