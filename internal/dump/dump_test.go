@@ -203,7 +203,8 @@ func TestAhead(t *testing.T) {
 		}
 		assert.True(t, bytes.Equal(file, again))
 		assert.ErrorContains(t, failure, fmt.Sprint("line ", 4*lotRecords+1))
-		for range Ahead(fromString(string(file)).Records()) {
+		for _, err := range Ahead(fromString(string(file)).Records()) {
+			require.NoError(t, err)
 			break
 		}
 	})
