@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/boltwork/boltwork/internal/memtable"
 	"github.com/boltwork/boltwork/internal/spin"
 	"github.com/boltwork/boltwork/rangelock"
@@ -46,6 +48,7 @@ type DB struct {
 	wake        chan struct{} // asks for a checkpoint
 	housekeeper sync.WaitGroup
 
+	_        cpu.CacheLinePad
 	mu       spin.Mutex    // orders commits, and guards the fields below
 	last     atomic.Uint64 // the newest commit; it is in the memtable and the log buffer
 	throttle throttle

@@ -50,7 +50,7 @@ func (m *merger) open(v *version, at view, o ScanOption, r Range) {
 		m.addTable(at.own, at.ownSeq)
 	}
 	for _, t := range [...]*memtable.Table{v.active, v.frozen} {
-		if t != nil && t.Size() > 0 {
+		if t != nil && !t.Empty() {
 			m.addTable(t, at.seq)
 		}
 	}

@@ -50,9 +50,12 @@ func (o *Options) withDefaults() (Options, error) {
 	return out, nil
 }
 
-// The budget is an eighth for cached locks, and the rest for two memtables:
-// one that fills and one that is being checkpointed.
-func (o *Options) lockCacheSize() int64 { return max(o.MemoryBudget/8, 1) }
+// The budget is mostly for two memtables: one that fills and one that is being
+// checkpointed. Cached locks get little, since one that has left the processor's
+// cache costs more to find than a new one and a read do.
+func (o *Options) lockCacheSize() int64 {
+	return max(o.MemoryBudget/128, min(o.MemoryBudget/8, 1<<20), 1)
+}
 
 func (o *Options) memtableSize() int64 {
 	const most = 1 << 30 // with the largest commit on top, it fits an arena and a log frame

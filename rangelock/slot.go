@@ -59,6 +59,9 @@ func (s Slot) Store(v Value) {
 
 func (s Slot) set(v Value) {
 	h := s.holder
+	if !h.cached && !h.hasValue {
+		return // nothing to keep and nothing to drop, so no need of the mutex
+	}
 	t := lockTable(&h.table)
 	h.first, h.hasValue = false, t.setValue(h.sub, v)
 	t.mu.unlock()

@@ -172,6 +172,7 @@ type holder struct {
 type holderFlags struct {
 	first    bool // flag f: granted alone, and yet to fill the value
 	hasValue bool // the value in the sublock's buffer is this holder's to read
+	cached   bool // the sublock had points at the grant, so it may take a value
 	sealed   bool // the owner also has an Exclusive range lock here, so no value counts
 	read     bool // taken for an adaptive read
 	wrote    bool // the owner went on to ask for Exclusive here

@@ -214,7 +214,7 @@ func (t *table) promote(h, held *holder) {
 		flags = trace.First
 		h.first = !s.hasValue
 	}
-	h.hasValue = h.hasValue || s.hasValue
+	h.hasValue, h.cached = h.hasValue || s.hasValue, s.points > 0
 	s.granted.push(h)
 	t.traceHolder(trace.Promote, h, h.mode, flags)
 	s.locked = false

@@ -10,7 +10,7 @@ import (
 )
 
 // flushSize bounds one bbolt transaction, whose pages all stay on the heap.
-const flushSize = 1 << 20
+const flushSize = 512 << 10
 
 // A builder writes a new shard file from ascending records. Nothing names the
 // file yet, so bbolt need not sync it and is free to remap it.

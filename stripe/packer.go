@@ -73,7 +73,7 @@ func (p *packer) finish(end []byte) {
 	headLen := base + len(p.records)
 	size := 1 + len(end) + headLen + len(p.large)
 	if cap(p.memory)-len(p.memory) < size {
-		p.memory = make([]byte, 0, max(size, min(2*cap(p.memory), 2*flushSize)))
+		p.memory = make([]byte, 0, max(size, min(max(8*cap(p.memory), 16<<10), flushSize+flushSize/8)))
 	}
 
 	b := p.memory[len(p.memory):]

@@ -131,6 +131,9 @@ func (r *rewriter) begin(start []byte) error {
 	if err != nil {
 		return err
 	}
+	if r.out != nil {
+		out.packer.memory = r.out.packer.memory
+	}
 	r.out = out
 	for _, old := range r.job.old { // after a crash, one may be ahead of the manifest
 		out.label.Applied = max(out.label.Applied, old.label.Applied)

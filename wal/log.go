@@ -4,8 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync/atomic"
+
+	"golang.org/x/sys/cpu"
 
 	"github.com/boltwork/boltwork/internal/spin"
 )
@@ -20,21 +21,28 @@ var ErrClosed = errors.New("log is closed")
 //  1. At most one group is being written; the next collects meanwhile.
 //  2. A group is written by the first goroutine that waits for it, its leader.
 //     A goroutine kept for the purpose would cost two more hand-offs a group.
-//  3. After a failed write or sync nothing more is written.
+//  3. A leader first lets the members of the group before wake. Those that append
+//     again at once then share its sync, where otherwise a crowd would split into
+//     two halves that take turns. It waits for no clock and no user code, and a
+//     lone writer waits for nobody.
+//  4. After a failed write or sync nothing more is written.
 type Log struct {
-	opts      Options
+	opts  Options
+	files files
+
+	_         cpu.CacheLinePad
 	published atomic.Uint64 // the last record whose Wait returns nil
 	synced    atomic.Uint64 // the last durable record; published, unless NoSync
-	files     files
-	segment   *segment // the leader's
+	segment   *segment      // the leader's
 
-	mu      spin.Mutex // guards the fields below; never held across I/O
-	last    uint64
-	open    *group // collecting
-	writing *group // being written, or nil
-	spare   []byte
-	failed  error // never cleared
-	stats   Stats
+	_      cpu.CacheLinePad
+	mu     spin.Mutex // guards the fields below; never held across I/O
+	last   uint64
+	open   *group // collecting
+	latest *group // the one before: being written, or done; nil at first
+	failed error  // never cleared
+	spare  []byte
+	stats  Stats
 }
 
 // A group is the records that share one frame and one sync.
@@ -45,6 +53,19 @@ type group struct {
 	work  work
 	done  chan struct{} // closed once err is set
 	err   error
+
+	// waiting counts the leader, and those who wait for it and have yet to wake.
+	// Once it is zero nobody joins, and dispersed is closed.
+	waiting   atomic.Int32
+	dispersed chan struct{}
+}
+
+// leave ends the caller's part in g, which is done.
+func (g *group) leave() error {
+	if g.waiting.Add(-1) == 0 {
+		close(g.dispersed)
+	}
+	return g.err
 }
 
 // work is what a group's leader is asked to do besides writing it.
@@ -56,11 +77,9 @@ const (
 	mustRotate
 )
 
-// maxKeptBuffer bounds the memory that one large group leaves behind.
-const maxKeptBuffer = 4 << 20
-
 func newGroup(first uint64, buffer []byte) *group {
-	return &group{first: first, frame: append(buffer[:0], zeros[:frameHeaderSize]...), done: make(chan struct{})}
+	frame := append(buffer[:0], zeros[:frameHeaderSize]...)
+	return &group{first: first, frame: frame, done: make(chan struct{}), dispersed: make(chan struct{})}
 }
 
 // Append buffers a copy of record and returns its sequence number, which is one
@@ -92,11 +111,9 @@ func (l *Log) Wait(seq uint64) error {
 	case l.published.Load() >= seq:
 		l.mu.Unlock()
 		return nil
-	case l.writing != nil && seq < l.open.first:
-		g := l.writing
-		l.mu.Unlock()
-		<-g.done
-		return g.err
+	case seq < l.open.first && l.failed == nil:
+		// It is not published, so its leader has yet to take mu and leave.
+		return l.followAndUnlock(l.latest)
 	}
 	return l.joinAndUnlock(0)
 }
@@ -131,27 +148,31 @@ func (l *Log) joinAndUnlock(w work) error {
 		l.mu.Unlock()
 		return err
 	}
-	g, before := l.open, l.writing
-	g.work |= w
-	led := g.led
-	g.led = true
-	l.mu.Unlock()
-	if led {
-		<-g.done
-		return g.err
+	g, before := l.open, l.latest
+	if g.work |= w; g.led {
+		return l.followAndUnlock(g)
 	}
+	g.led = true
+	g.waiting.Add(1)
+	l.mu.Unlock()
 	if before != nil {
-		<-before.done
-		runtime.Gosched()
+		<-before.dispersed
 	}
 	return l.lead(g)
+}
+
+func (l *Log) followAndUnlock(g *group) error {
+	g.waiting.Add(1)
+	l.mu.Unlock()
+	<-g.done
+	return g.leave()
 }
 
 // lead closes g to new records, writes it and wakes its members.
 func (l *Log) lead(g *group) error {
 	l.mu.Lock()
 	last, err := l.last, l.failed
-	l.writing, l.open, l.spare = g, newGroup(last+1, l.spare), nil
+	l.latest, l.open, l.spare = g, newGroup(last+1, l.spare), nil
 	l.mu.Unlock()
 
 	sync := !l.opts.NoSync || g.work&mustSync != 0
@@ -167,8 +188,7 @@ func (l *Log) lead(g *group) error {
 	}
 
 	l.mu.Lock()
-	l.writing = nil
-	if cap(g.frame) <= maxKeptBuffer {
+	if int64(cap(g.frame)) <= l.files.fullSize/4 { // one large group leaves little behind
 		l.spare = g.frame
 	}
 	if err != nil {
@@ -177,9 +197,9 @@ func (l *Log) lead(g *group) error {
 		l.stats.add(last+1-g.first, len(g.frame))
 	}
 	l.mu.Unlock()
-	g.err = err
+	g.frame, g.err = nil, err
 	close(g.done)
-	return err
+	return g.leave()
 }
 
 func (l *Log) write(g *group, sync bool) error {
@@ -221,14 +241,14 @@ func (l *Log) Close() (Position, error) {
 	err := l.joinAndUnlock(mustSync)
 
 	l.mu.Lock()
-	closed, writing := errors.Is(l.failed, ErrClosed), l.writing
+	closed, latest := errors.Is(l.failed, ErrClosed), l.latest
 	l.failed = ErrClosed
 	l.mu.Unlock()
 	if closed {
 		return Position{}, ErrClosed
 	}
-	if writing != nil {
-		<-writing.done
+	if latest != nil {
+		<-latest.done
 	}
 	l.files.mu.Lock()
 	l.files.resting = true

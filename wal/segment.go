@@ -26,9 +26,12 @@ const (
 	// a time. For large ones the zeros would cost more than they save.
 	zeroStep   = 256 << 10
 	largeFrame = 64 << 10
+	// The zeros go a page at a time. Linux would cache a larger write as one
+	// unit, all of which each small frame then dirties.
+	pageSize = 4 << 10
 )
 
-var zeros [zeroStep]byte
+var zeros [pageSize]byte
 
 // A segment is the file that is being written. Only a group's leader uses it.
 type segment struct {
@@ -49,10 +52,11 @@ func (s *segment) write(frame []byte, first uint64) error {
 		return nil
 	}
 	s.allocated = s.offset
-	if n := min(zeroStep, s.size-s.offset); n > 0 && len(frame) < largeFrame {
-		s.allocated += n
-		_, err := s.file.WriteAt(zeros[:n], s.offset)
-		return err
+	for end := min(s.offset+zeroStep, s.size); s.allocated < end && len(frame) < largeFrame; {
+		n, err := s.file.WriteAt(zeros[:min(pageSize-s.allocated%pageSize, end-s.allocated)], s.allocated)
+		if s.allocated += int64(n); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -47,21 +47,23 @@ const (
 // An arena is append-only memory that holds no pointers.
 type arena struct {
 	chunks atomic.Pointer[[][]byte]
+}
 
-	// Only the writer uses these.
+// spare is where an arena's next node goes.
+type spare struct {
 	free      []byte // the rest of the last chunk
 	next      ref    // where free begins
 	chunkSize int
 }
 
 // add copies a Put or a Delete into a new node, and returns its size too.
-func (a *arena) add(op *batch.Op) (ref, *node, int) {
+func (a *arena) add(op *batch.Op, s *spare) (ref, *node, int) {
 	size := nodeSize + len(op.Key) + len(op.Value)
 	if op.Number != 0 {
 		size += 8
 	}
 	size = (size + alignment - 1) &^ (alignment - 1)
-	at, mem := a.alloc(size)
+	at, mem := a.alloc(size, s)
 	n := nodeAt(mem)
 	n.keyLen, n.valueLen = uint16(len(op.Key)), uint32(len(op.Value))
 	mem = mem[nodeSize:]
@@ -76,21 +78,21 @@ func (a *arena) add(op *batch.Op) (ref, *node, int) {
 	return at, n, size
 }
 
-func (a *arena) alloc(size int) (ref, []byte) {
+func (a *arena) alloc(size int, s *spare) (ref, []byte) {
 	if size > maxShared {
 		mem := make([]byte, size)
 		at := a.addChunk(mem)
-		a.next = a.addChunk(a.free) // under a new index, so that refs keep rising
+		s.next = a.addChunk(s.free) // under a new index, so that refs keep rising
 		return at, mem
 	}
-	if size > len(a.free) {
-		a.chunkSize = min(max(2*a.chunkSize, minChunk, size), maxChunk)
-		a.free = make([]byte, a.chunkSize)
-		a.next = a.addChunk(a.free)
+	if size > len(s.free) {
+		s.chunkSize = min(max(2*s.chunkSize, minChunk, size), maxChunk)
+		s.free = make([]byte, s.chunkSize)
+		s.next = a.addChunk(s.free)
 	}
-	at, mem := a.next, a.free[:size]
-	a.next += ref(size / alignment)
-	a.free = a.free[size:]
+	at, mem := s.next, s.free[:size]
+	s.next += ref(size / alignment)
+	s.free = s.free[size:]
 	return at, mem
 }
 

@@ -14,11 +14,8 @@ func hashOf(key []byte) uint32 { return uint32(maphash.Bytes(seed, key)) }
 // A hashIndex finds a key's first node. It is open-addressed; a slot is a hash
 // above a ref, and is set once. Growth publishes a new array.
 type hashIndex struct {
-	slots atomic.Pointer[[]atomic.Uint64]
-
-	// Only the writer uses these.
-	count    int
-	expected int
+	slots    atomic.Pointer[[]atomic.Uint64]
+	expected int // keys
 }
 
 func (h *hashIndex) find(a *arena, hash uint32, key []byte) (ref, *node) {
@@ -40,11 +37,11 @@ func (h *hashIndex) find(a *arena, hash uint32, key []byte) (ref, *node) {
 	}
 }
 
-func (h *hashIndex) insert(hash uint32, at ref) {
-	h.count++
+// insert adds a key, which makes count of them.
+func (h *hashIndex) insert(hash uint32, at ref, count int) {
 	p := h.slots.Load()
-	if p == nil || h.count > len(*p)/8*5 {
-		slots := make([]atomic.Uint64, 1<<bits.Len(uint(max(2*h.count, h.expected/5*8, 31))))
+	if p == nil || count > len(*p)/8*5 {
+		slots := make([]atomic.Uint64, 1<<bits.Len(uint(max(2*count, h.expected/5*8, 31))))
 		if p != nil {
 			for i := range *p {
 				if slot := (*p)[i].Load(); slot != 0 {

@@ -17,10 +17,11 @@ import (
 // clone of the tree together with the few keys listed since. So the commit
 // path never touches the tree, and a clone is paid for by many commits.
 type orderIndex struct {
-	arena *arena
 	count atomic.Int64 // keys listed
 	tail  *keyPage     // the writer's
 
+	_      cpu.CacheLinePad
+	arena  *arena
 	view   atomic.Pointer[orderView] // nil when too stale to use
 	sorted atomic.Int64              // tree.count, for those without mu
 

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/boltwork/boltwork/internal/batch"
 	"github.com/boltwork/boltwork/keys"
 )
@@ -28,13 +30,18 @@ type Entry struct {
 
 // A Table is a set of versioned writes.
 type Table struct {
+	// What every read loads lies apart from what every write changes, so that a
+	// write costs other processors as few cache lines as it can.
 	arena      arena
 	hash       hashIndex
-	order      orderIndex
 	tombstones tombstones
+	used       atomic.Bool
 
-	last atomic.Uint32 // the newest node
-	size atomic.Int64
+	_     cpu.CacheLinePad
+	last  atomic.Uint32 // the newest node
+	size  atomic.Int64
+	spare spare // the writer's
+	order orderIndex
 }
 
 // New returns an empty table that expects about keyCount keys.
@@ -45,20 +52,26 @@ func New(keyCount int) *Table {
 	return t
 }
 
-// Size returns roughly the bytes of heap that t holds; 0 if it is empty.
+// Size returns roughly the bytes of heap that t holds.
 func (t *Table) Size() int64 { return t.size.Load() }
 
-// KeyCount returns the number of distinct keys written. Only the writer may call it.
-func (t *Table) KeyCount() int { return t.hash.count }
+// Empty reports whether nothing has been applied.
+func (t *Table) Empty() bool { return !t.used.Load() }
+
+// KeyCount returns the number of distinct keys written.
+func (t *Table) KeyCount() int { return int(t.order.count.Load()) }
 
 // Apply performs a Put, Delete or DeleteRange, and copies its bytes. seq never
 // falls; operations under one seq take effect in order.
 func (t *Table) Apply(seq uint64, op *batch.Op) {
+	if t.Empty() {
+		t.used.Store(true)
+	}
 	if op.Kind == batch.DeleteRange {
 		t.size.Add(t.tombstones.add(seq, ref(t.last.Load()), op.Range().Clone()))
 		return
 	}
-	at, n, size := t.arena.add(op)
+	at, n, size := t.arena.add(op, &t.spare)
 	n.seq, n.before = seq, ref(t.last.Load())
 	hash := hashOf(op.Key)
 	if _, first := t.hash.find(&t.arena, hash, op.Key); first != nil {
@@ -66,7 +79,7 @@ func (t *Table) Apply(seq uint64, op *batch.Op) {
 		first.newest.Store(uint32(at))
 	} else {
 		n.newest.Store(uint32(at))
-		t.hash.insert(hash, at)
+		t.hash.insert(hash, at, t.KeyCount()+1)
 		t.order.add(op.Key, at)
 		size += indexBytes
 	}
@@ -79,7 +92,7 @@ const indexBytes = 24 + 40
 
 // Get returns what t says of key as of seq, or false if it says nothing.
 func (t *Table) Get(key []byte, seq uint64, e *Entry) bool {
-	if t.Size() == 0 {
+	if t.Empty() {
 		return false
 	}
 	ranges := t.tombstones.at(seq)
