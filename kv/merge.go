@@ -109,7 +109,7 @@ func (m *merger) drain(p *stripe.Pile, n int) {
 			fence, fenced = t.Key, true
 		}
 	}
-	m.shards.Drain(p, n, m.now, fence, fenced)
+	m.shards.Drain(p, n, fence, fenced)
 }
 
 // seek moves the layers from first on to the start of r, unless they are past it.

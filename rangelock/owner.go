@@ -1,6 +1,7 @@
 package rangelock
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"runtime"
@@ -102,6 +103,10 @@ func (o *Owner) AcquireKey(ctx context.Context, key []byte, q Request) (Slot, er
 		return Slot{}, ErrMode
 	}
 	o.activate()
+	if h := o.lately(key); h != nil && q.Points <= 0 && !o.m.closed.Load() {
+		h.wrote = h.wrote || q.Mode == Exclusive
+		return Slot{h, o.id}, nil
+	}
 	var p piece
 	p.Request, p.Start, p.shape = q, key, oneKey
 	if o.learned != nil {
@@ -120,6 +125,17 @@ func (o *Owner) AcquireKey(ctx context.Context, key []byte, q Request) (Slot, er
 			return Slot{got.holder, o.id}, nil
 		}
 	}
+}
+
+// lately returns the owner's Exclusive holder of key, if it is among the last few.
+// That spares the write that follows a read a visit to the table.
+func (o *Owner) lately(key []byte) *holder {
+	for _, h := range o.held[max(len(o.held)-4, 0):] {
+		if h.key && h.mode == Exclusive && bytes.Equal(h.sub.buf[:h.sub.startLen], key) {
+			return h
+		}
+	}
+	return nil
 }
 
 // Acquire locks a range: all of it, or on failure none of it. An empty range is

@@ -15,7 +15,7 @@ type Value struct {
 // The cache is fresh as long as every change to a key is made under an Exclusive
 // lock: on the key, and followed by [Slot.Store], or on a range.
 //
-// Load needs no mutex. The bytes are written only by an Exclusive holder, or by
+// Load needs no mutex, nor does a Store in place. The bytes are written only by an Exclusive holder, or by
 // a first holder that found no value, and then no other holder has been promised one.
 type Slot struct {
 	holder *holder
@@ -35,7 +35,7 @@ func (s Slot) Load() (Value, bool) {
 		return Value{}, false
 	}
 	sub := s.holder.sub
-	end := len(sub.buf)
+	end := sub.extentLen + int(sub.valueLen)
 	return Value{Data: sub.buf[sub.extentLen:end:end], Found: sub.found, Seq: sub.seq, Expiry: sub.expiry}, true
 }
 
@@ -62,15 +62,18 @@ func (s Slot) set(v Value) {
 	if !h.cached && !h.hasValue {
 		return // nothing to keep and nothing to drop, so no need of the mutex
 	}
+	if h.hasValue && h.mode == Exclusive && h.sub.fits(v) {
+		h.sub.write(v) // if a demote has dropped the value meanwhile, it stays dropped
+		return
+	}
 	t := lockTable(&h.table)
 	h.first, h.hasValue = false, t.setValue(h.sub, v)
 	t.mu.unlock()
 }
 
 func (t *table) setValue(s *sublock, v Value) bool {
-	size := s.extentLen + len(v.Data)
 	room := cap(s.buf)
-	if size > room || size < room/4 && room > maxSpareBytes {
+	if size := s.extentLen + len(v.Data); !s.fits(v) {
 		room = size + size/8
 	}
 	s.hasValue = s.permit != Null && s.points > 0 && t.charge(s, room)
@@ -78,7 +81,7 @@ func (t *table) setValue(s *sublock, v Value) bool {
 		return false
 	}
 	if room != cap(s.buf) {
-		s.buf = append(make([]byte, 0, room), s.buf[:s.extentLen]...)
+		s.buf = append(make([]byte, 0, room), s.buf...)
 		if s.node != nil {
 			s.node.Range = s.extent()
 		}
@@ -87,7 +90,18 @@ func (t *table) setValue(s *sublock, v Value) bool {
 			t.m.cached.Add(-int64(spare))
 		}
 	}
-	s.buf = append(s.buf[:s.extentLen], v.Data...)
-	s.found, s.seq, s.expiry = v.Found, v.Seq, v.Expiry
+	s.write(v)
 	return true
+}
+
+// fits reports whether s has room for v, and not far too much.
+func (s *sublock) fits(v Value) bool {
+	size, room := s.extentLen+len(v.Data), cap(s.buf)
+	return size <= room && (size >= room/4 || room <= maxSpareBytes)
+}
+
+// write touches nothing that the table reads.
+func (s *sublock) write(v Value) {
+	s.valueLen = uint16(copy(s.buf[s.extentLen:cap(s.buf)], v.Data))
+	s.found, s.seq, s.expiry = v.Found, v.Seq, v.Expiry
 }

@@ -38,7 +38,7 @@ func shapeOf(r Range) shape {
 // sublock that overlaps it. A value is cached only under a permit.
 type sublock struct {
 	// buf holds Start and End or, for a key, the key, a zero byte that makes its
-	// End, and the cached value: one object for the garbage collector.
+	// End. The cached value lies past its length: one object for the garbage collector.
 	buf     []byte
 	chain   *sublock // next in the hash bucket
 	granted queue    // flag H: one EX holder, or any number of SH
@@ -56,6 +56,7 @@ type sublock struct {
 	position   int32  // its place among the unsorted keys, if it is filed without a node
 	charged    int32  // bytes charged to the budget
 
+	valueLen  uint16 // at most maxCachedBytes
 	shape     shape
 	state     Mode
 	permit    Mode
@@ -170,6 +171,7 @@ type holder struct {
 }
 
 type holderFlags struct {
+	key      bool // it was taken on one key, whose sublock no split changes
 	first    bool // flag f: granted alone, and yet to fill the value
 	hasValue bool // the value in the sublock's buffer is this holder's to read
 	cached   bool // the sublock had points at the grant, so it may take a value

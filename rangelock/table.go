@@ -75,7 +75,7 @@ func (t *table) request(h *holder, p *piece) (taken, outcome) {
 	}
 
 	h.sub, h.mode = s, p.Mode
-	h.holderFlags = holderFlags{read: p.Adaptive && p.Mode == Shared}
+	h.holderFlags = holderFlags{key: p.shape == oneKey, read: p.Adaptive && p.Mode == Shared}
 	if h.table.Load() != t {
 		h.table.Store(t)
 	}

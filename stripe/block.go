@@ -101,16 +101,24 @@ func (b *block) appendStart(dst []byte) []byte {
 	return append(append(dst, b.name[1:1+shared]...), b.head[blockHeaderSize:blockHeaderSize+rest]...)
 }
 
-// record decodes record i. For a large value, r.Value is only its reference.
-func (b *block) record(i int, r *Record) (large bool, err error) {
+// bytesOf returns record i, or nil if its offsets are wrong.
+func (b *block) bytesOf(i int) []byte {
 	from, to := int(le.Uint16(b.offsets[2*i:])), len(b.head)
 	if i+1 < b.count {
 		to = int(le.Uint16(b.offsets[2*i+2:]))
 	}
-	if from+3 > to || to > len(b.head) {
+	if from > to || to > len(b.head) {
+		return nil
+	}
+	return b.head[from:to:to]
+}
+
+// record decodes record i. For a large value, r.Value is only its reference.
+func (b *block) record(i int, r *Record) (large bool, err error) {
+	data := b.bytesOf(i)
+	if len(data) < 3 {
 		return false, errBlockMalformed
 	}
-	data := b.head[from:to:to]
 	flags, key := data[0], 3+8*int(data[0]&flagExpires)
 	value := key + int(le.Uint16(data[1:]))
 	if large = flags&flagLarge != 0; value > len(data) || large && len(data)-value != largeRefSize {
@@ -121,6 +129,19 @@ func (b *block) record(i int, r *Record) (large bool, err error) {
 		r.Expiry = int64(le.Uint64(data[3:]))
 	}
 	return large, nil
+}
+
+// plain is record for the usual case, which has no flags.
+func (b *block) plain(i int) (key, value []byte, ok bool) {
+	data := b.bytesOf(i)
+	if len(data) < 3 || data[0] != 0 {
+		return nil, nil, false
+	}
+	end := 3 + int(le.Uint16(data[1:]))
+	if end > len(data) {
+		return nil, nil, false
+	}
+	return data[3:end], data[end:], true
 }
 
 // largeValue returns the bytes that ref points to, and the checksum that they

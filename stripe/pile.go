@@ -1,6 +1,10 @@
 package stripe
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/boltwork/boltwork/keys"
+)
 
 // A Pile is copies of records. Its index holds no pointers, so filling it costs
 // the garbage collector nothing.
@@ -24,13 +28,11 @@ func (p *Pile) Reset() {
 func (p *Pile) Len() int { return len(p.ends) - 1 }
 
 // Add copies r onto the pile.
-func (p *Pile) Add(r *Record) { p.add(r.Key, r.Value, r.Expiry) }
-
-func (p *Pile) add(key, value []byte, expiry int64) {
-	if p.Keys = append(p.Keys, key...); !p.NoValues {
-		p.Values = append(p.Values, value...)
+func (p *Pile) Add(r *Record) {
+	if p.Keys = append(p.Keys, r.Key...); !p.NoValues {
+		p.Values = append(p.Values, r.Value...)
 	}
-	p.ends = append(p.ends, pileEnd{uint32(len(p.Keys)), uint32(len(p.Values)), expiry})
+	p.ends = append(p.ends, pileEnd{uint32(len(p.Keys)), uint32(len(p.Values)), r.Expiry})
 }
 
 // Span returns where record i lies in Keys and in Values.
@@ -43,25 +45,27 @@ func (p *Pile) Span(i int) (keyFrom, keyTo, valueFrom, valueTo uint32) {
 func (p *Pile) Expiry(i int) int64 { return p.ends[i+1].expiry }
 
 // Drain is a quick way to call Next and add the record to p, up to n times. It
-// stops at the end of the block, and before a record that is not simple: one that
-// is large, has expired by now, or is at or past the fence, if there is one. The
-// Record is then not the current one, until the next move.
-func (c *Cursor) Drain(p *Pile, n int, now int64, fence []byte, fenced bool) {
+// stops at the end of the block, at the fence if there is one, and before a record
+// that is large or has an expiry. The Record is then not the current one, until
+// the next move.
+func (c *Cursor) Drain(p *Pile, n int, fence []byte, fenced bool) {
 	w, step := c.walker, 1
 	if c.reverse {
-		step = -1
+		step, n = -1, min(n, c.at)
+	} else {
+		n = min(n, w.count-1-c.at)
 	}
-	if fenced {
-		// A fence outside the block needs no comparing.
-		fenced = bytes.Compare(fence, w.start) >= 0 && (w.end() == nil || bytes.Compare(fence, w.end()) < 0)
-	}
-	var r Record
-	for at := c.at + step; n > 0 && at >= 0 && at < w.count; at, n = at+step, n-1 {
-		if large, err := w.record(at, &r); large || err != nil || r.expired(now) ||
-			!c.inside && !c.bounds.Contains(r.Key) || fenced && step*bytes.Compare(r.Key, fence) >= 0 {
+	// A fence outside the block needs no comparing.
+	fenced = fenced && bytes.Compare(fence, w.start) >= 0 && keys.Below(fence, w.end())
+	for ; n > 0; n-- {
+		key, value, ok := w.plain(c.at + step)
+		if !ok || !c.inside && !c.bounds.Contains(key) || fenced && step*bytes.Compare(key, fence) >= 0 {
 			return
 		}
-		p.add(r.Key, r.Value, r.Expiry)
-		c.at = at
+		if p.Keys = append(p.Keys, key...); !p.NoValues {
+			p.Values = append(p.Values, value...)
+		}
+		p.ends = append(p.ends, pileEnd{key: uint32(len(p.Keys)), value: uint32(len(p.Values))})
+		c.at += step
 	}
 }
