@@ -36,6 +36,7 @@ func Open(dir string, from Position, opts Options, visit Visitor) (*Log, error) 
 	}
 	l := &Log{opts: opts, last: r.last, open: newGroup(r.last+1, nil)}
 	l.files.fs, l.files.dir, l.files.id, l.files.live = vfs.For(dir), dir, from.ID, r.segments
+	l.files.direct = !opts.NoSync
 	l.files.fullSize = min(max(cmp.Or(opts.SegmentSize, maxSegmentSize), leastFullSize), maxSegmentSize)
 	l.published.Store(r.last)
 	l.synced.Store(r.last)

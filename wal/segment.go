@@ -26,12 +26,10 @@ const (
 	// a time. For large ones the zeros would cost more than they save.
 	zeroStep   = 256 << 10
 	largeFrame = 64 << 10
-	// The zeros go a page at a time. Linux would cache a larger write as one
-	// unit, all of which each small frame then dirties.
-	pageSize = 4 << 10
+	blockSize  = 4 << 10
 )
 
-var zeros [pageSize]byte
+var zeros [zeroStep]byte
 
 // A segment is the file that is being written. Only a group's leader uses it.
 type segment struct {
@@ -52,11 +50,11 @@ func (s *segment) write(frame []byte, first uint64) error {
 		return nil
 	}
 	s.allocated = s.offset
-	for end := min(s.offset+zeroStep, s.size); s.allocated < end && len(frame) < largeFrame; {
-		n, err := s.file.WriteAt(zeros[:min(pageSize-s.allocated%pageSize, end-s.allocated)], s.allocated)
-		if s.allocated += int64(n); err != nil {
-			return err
-		}
+	from := (s.offset + blockSize - 1) / blockSize * blockSize
+	if n := min(zeroStep, s.size-from); n > 0 && len(frame) < largeFrame {
+		s.allocated = from + n
+		_, err := s.file.WriteAt(zeros[:n], from)
+		return err
 	}
 	return nil
 }
@@ -84,6 +82,7 @@ type files struct {
 	fs       vfs.FS
 	dir      string
 	id       ID
+	direct   bool  // every frame is synced, so the page cache is no help
 	fullSize int64 // no segment is made larger, and only one of this size is recycled
 
 	mu      sync.Mutex // guards the fields below; never held across I/O
@@ -125,6 +124,9 @@ func (f *files) create(number uint64, size int64) (*segment, error) {
 	}
 	if s.file, err = f.fs.Open(path, 0); err != nil {
 		return nil, err
+	}
+	if f.direct {
+		s.file = vfs.ForAppends(s.file)
 	}
 	return s, nil
 }

@@ -15,3 +15,7 @@ func ReadAhead(*os.File, int64, int64) {}
 
 // WriteBehind starts writing a file's dirty pages.
 func WriteBehind(*os.File) {}
+
+// ForAppends returns f, set up for small appends that are each synced. A write
+// to it may zero what follows, to the end of a 4 KiB block.
+func ForAppends(f File) File { return f }
