@@ -23,7 +23,8 @@ func (db *DB) Backup(ctx context.Context, w io.Writer) error {
 	return db.View(ctx, func(s *Snapshot) error { return s.Backup(w) })
 }
 
-// Backup is [DB.Backup] of the state that s sees.
+// Backup is [DB.Backup] of the records that s sees, which leaves out the expired.
+// Sequences are read as they stand now.
 func (s *Snapshot) Backup(w io.Writer) error {
 	if err := s.checkDigests(); err != nil {
 		return err

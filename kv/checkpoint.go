@@ -26,6 +26,7 @@ func (db *DB) checkpoint() error {
 	}
 	began := time.Now()
 	frozen, seq := db.freeze()
+	size := frozen.Size() // a later use would keep it alive while the next one fills
 	db.tracer.Emit(trace.Event{Kind: trace.CheckpointBegin, Seq: seq})
 	// Only durable commits may reach a shard.
 	err := db.log.Sync()
@@ -42,7 +43,7 @@ func (db *DB) checkpoint() error {
 	}
 	db.tracer.Emit(trace.Event{Kind: trace.CheckpointEnd, Seq: seq})
 	db.counters.checkpoints.Add(1)
-	db.opts.Logger.Debug("checkpoint", "commit", seq, "bytes", frozen.Size(), "took", time.Since(began))
+	db.opts.Logger.Debug("checkpoint", "commit", seq, "bytes", size, "took", time.Since(began))
 	return nil
 }
 
@@ -91,7 +92,7 @@ func (db *DB) writeShards(ctx context.Context, b stripe.Batch) (stripe.Report, e
 	if err == nil {
 		db.installLocked(&version{active: db.current.Load().active, layout: db.store.Layout()})
 	}
-	db.throttle.end()
+	db.throttle.end(db.current.Load())
 	db.mu.Unlock()
 	db.locks.SetBounds(db.current.Load().layout.Bounds())
 	db.counters.addReport(report)

@@ -50,7 +50,10 @@ func (db *DB) submit(ctx context.Context, owner uint64, writes []byte) (uint64, 
 	if len(db.watchers) > 0 {
 		db.notifyLocked(seq, writes)
 	}
-	if db.throttle.due(v.active) {
+	if v.active.NeedsSort() {
+		db.background.Go(v.active.Sort)
+	}
+	if db.dueLocked() {
 		db.requestCheckpoint()
 	}
 	return seq, nil
@@ -85,9 +88,6 @@ func (db *DB) traceWrites(owner, seq uint64, writes batch.Reader) {
 
 // await returns once the caller's own commit seq is published.
 func (db *DB) await(seq uint64) error {
-	if v := db.current.Load(); v != nil {
-		v.active.Sort()
-	}
 	if err := db.log.Wait(seq); err != nil {
 		return db.logFailed(err)
 	}

@@ -43,10 +43,10 @@ type DB struct {
 	sequences sync.Map // name to *sequence
 	counters  counters
 
-	upkeep      chan struct{} // a mutex that guards store, and that a wait can give up
-	store       *stripe.Store
-	wake        chan struct{} // asks for a checkpoint
-	housekeeper sync.WaitGroup
+	upkeep     chan struct{} // a mutex that guards store, and that a wait can give up
+	store      *stripe.Store
+	wake       chan struct{}  // asks for a checkpoint
+	background sync.WaitGroup // the housekeeper, and whoever sorts a memtable
 
 	_        cpu.CacheLinePad
 	mu       spin.Mutex    // orders commits, and guards the fields below
@@ -124,7 +124,7 @@ var errNilContext = fmt.Errorf("%w: the context is nil", ErrInvalid)
 
 func (db *DB) usable(ctx context.Context) error {
 	switch {
-	case db.closed.Load():
+	case db == nil || db.closed.Load():
 		return ErrClosed
 	case ctx == nil:
 		return errNilContext

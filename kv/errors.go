@@ -88,7 +88,7 @@ const (
 	MaxKeySize   = batch.MaxKeySize
 	MaxValueSize = batch.MaxValueSize
 	// MaxTxSize bounds the keys and values of a transaction's writes, together.
-	// A key counts each time that it is written.
+	// A key counts each time that it is written, and a range delete for 1 KiB more.
 	MaxTxSize = 1 << 30
 	// MaxTxWrites bounds the number of those writes.
 	MaxTxWrites = 1 << 25

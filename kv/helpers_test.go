@@ -18,9 +18,6 @@ func open(t testing.TB, dir string, opts *kv.Options) *kv.DB {
 	return db
 }
 
-// tiny has a store checkpoint and split after a few kilobytes.
-func tiny() *kv.Options { return &kv.Options{MemoryBudget: 64 << 10, ShardSize: 4 << 10} }
-
 func numbered(prefix string, n int) []byte { return fmt.Appendf(nil, "%s%08d", prefix, n) }
 
 // scanned returns what a scan yields, as "key=value".

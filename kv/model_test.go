@@ -388,13 +388,15 @@ func (m *machine) follow(t *rapid.T) {
 func (m *machine) OneKey(t *rapid.T) {
 	ctx, key := context.Background(), anyKey.Draw(t, "key")
 	want, found := m.want.get(key, time.Now())
-	check := func(got []byte, err error) error {
+	check := func(got []byte, err error) {
 		require.Equal(t, found, err == nil, "%v", err)
 		require.True(t, !found || want.value == string(got))
-		return nil
 	}
-	require.NoError(t, check(m.db.Get(ctx, key)))
-	require.NoError(t, m.db.Update(ctx, func(tx *kv.Tx) error { return check(tx.Get(key)) }))
+	check(m.db.Get(ctx, key))
+	require.NoError(t, m.db.Update(ctx, func(tx *kv.Tx) error {
+		check(tx.Get(key))
+		return nil
+	}))
 	switch rapid.IntRange(0, 2).Draw(t, "then") {
 	case 1:
 		v := m.value(8, time.Second)

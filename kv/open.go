@@ -45,11 +45,11 @@ func Open(dir string, opts *Options) (*DB, error) {
 
 	db.locks = rangelock.New(rangelock.Options{Timeout: o.LockTimeout, CacheBytes: o.lockCacheSize(), Tracer: o.Tracer})
 	db.tracer.Opened(db.last.Load(), o.NoSync)
-	db.throttle.init(o.memtableSize())
 	db.installLocked(&version{layout: db.store.Layout(), active: table})
+	db.throttle.init(o.memtablesSize(), db.current.Load())
 	db.locks.SetBounds(db.current.Load().layout.Bounds())
 	if !o.ReadOnly {
-		db.housekeeper.Go(db.keepHouse)
+		db.background.Go(db.keepHouse)
 	}
 	return db, nil
 }
@@ -138,7 +138,12 @@ func (db *DB) sweep() error {
 //
 // If writes had stopped, Close returns why, and the next Open recovers from the
 // log. Further calls of Close return what the first did.
-func (db *DB) Close() error { return db.closeOnce() }
+func (db *DB) Close() error {
+	if db == nil || db.closeOnce == nil { // as after a failed Open
+		return ErrClosed
+	}
+	return db.closeOnce()
+}
 
 func (db *DB) close() error {
 	db.mu.Lock()
@@ -147,7 +152,7 @@ func (db *DB) close() error {
 	db.mu.Unlock()
 	db.cancel()
 	db.locks.Close()
-	db.housekeeper.Wait()
+	db.background.Wait()
 	db.upkeep <- struct{}{} // for good
 
 	var err error

@@ -57,9 +57,9 @@ func (o *Options) lockCacheSize() int64 {
 	return max(o.MemoryBudget/128, min(o.MemoryBudget/8, 1<<20), 1)
 }
 
-func (o *Options) memtableSize() int64 {
-	const most = 1 << 30 // with the largest commit on top, it fits an arena and a log frame
-	return min(max(o.MemoryBudget/16*7, 1), most)
+func (o *Options) memtablesSize() int64 {
+	const most = 3 << 29 // with the largest commit on top, it fits an arena and a log frame
+	return min(max(o.MemoryBudget/16*15, 1), most)
 }
 
 // A Range holds the keys from Start up to, but not including, End. A nil End

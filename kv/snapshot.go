@@ -85,8 +85,10 @@ func (db *DB) snapshot(ctx context.Context, take func(*lane) (*pin, uint64, erro
 
 // Close ends the snapshot. It may be called again.
 func (s *Snapshot) Close() error {
-	s.ended.Store(true)
-	s.leave()
+	if s != nil && s.lane != nil { // nil, as after a failed call of DB.Snapshot
+		s.ended.Store(true)
+		s.leave()
+	}
 	return nil
 }
 

@@ -125,7 +125,7 @@ func (tx *Tx) Rollback() error {
 
 func (tx *Tx) endable() error {
 	switch {
-	case tx.txState == nil:
+	case tx == nil || tx.txState == nil: // nil, as after a failed Begin
 		return ErrTxDone
 	case tx.managed:
 		return tx.spoil(errManaged)

@@ -22,7 +22,7 @@ const (
 type housekeeper struct {
 	db        *DB
 	logged    int64     // the log's bytes at the last tick
-	shrunk    bool      // the log has been since it last grew
+	shrunk    bool      // the log has been since the store was last busy
 	restUntil time.Time // before this, only a full memtable or an idle store is worth a checkpoint
 	retryAt   time.Time
 }
@@ -50,7 +50,7 @@ func (db *DB) keepHouse() {
 		_ = db.withUpkeep(db.closing, work) // an error that matters stops the store
 	}
 	db.mu.Lock()
-	db.throttle.end()
+	db.throttle.end(db.current.Load())
 	db.endWatchersLocked(db.stopped())
 	db.mu.Unlock()
 	db.opts.Logger.Error("writes have stopped", "dir", db.dir, "error", db.stopped())
@@ -71,16 +71,20 @@ func (db *DB) withUpkeep(ctx context.Context, work func() error) error {
 }
 
 func (h *housekeeper) onRequest() error {
-	if db := h.db; db.throttle.due(db.current.Load().active) {
-		return h.checkpoint()
+	h.db.mu.Lock()
+	due := h.db.dueLocked()
+	h.db.mu.Unlock()
+	if !due {
+		return nil
 	}
-	return nil
+	return h.paced(h.db.checkpoint)
 }
 
-// checkpoint sees to it that those not forced take under a tenth of the time.
-func (h *housekeeper) checkpoint() error {
+// paced runs a checkpoint, and sees to it that those not forced take under a tenth
+// of the time.
+func (h *housekeeper) paced(checkpoint func() error) error {
 	began := time.Now()
-	err := h.db.checkpoint()
+	err := checkpoint()
 	h.restUntil = time.Now().Add(max(2*tickInterval, 10*time.Since(began)))
 	return err
 }
@@ -89,15 +93,16 @@ func (h *housekeeper) onTick() error {
 	db := h.db
 	grown := db.log.Stats().BytesWritten - h.logged
 	h.logged += grown
-	h.shrunk = h.shrunk && grown == 0
+	h.shrunk = h.shrunk && grown < quietBytes
+	rested := time.Now().After(h.restUntil)
 	switch {
-	case grown == 0 && (!h.shrunk || db.unflushed()):
+	case (grown == 0 || grown < quietBytes && rested) && (!h.shrunk || db.unflushed()):
 		h.shrunk = true
-		if err := db.flush(db.log.Shrink); err != nil {
+		if err := h.paced(func() error { return db.flush(db.log.Shrink) }); err != nil {
 			return err
 		}
-	case db.unflushed() && time.Now().After(h.restUntil) && (grown < quietBytes || db.current.Load().active.HasDeletedRanges()):
-		if err := h.checkpoint(); err != nil {
+	case rested && db.current.Load().active.HasDeletedRanges():
+		if err := h.paced(db.checkpoint); err != nil {
 			return err
 		}
 	}

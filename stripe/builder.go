@@ -10,6 +10,7 @@ import (
 )
 
 // flushSize bounds one bbolt transaction, whose pages all stay on the heap.
+// Each file pools its own pages until the next collection, so small files use less.
 const flushSize = 512 << 10
 
 // A builder writes a new shard file from ascending records. Nothing names the

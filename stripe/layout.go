@@ -47,6 +47,14 @@ func releaseAll(shards []*shard) {
 // caller must not change them.
 func (l *Layout) Bounds() keys.Bounds { return l.bounds }
 
+// LiveBytes returns the keys and values of all the shards, and 32 bytes a record.
+func (l *Layout) LiveBytes() (total int64) {
+	for _, s := range l.shards {
+		total += s.label.Live
+	}
+	return total
+}
+
 // Get returns a copy of key's value, which is nil only if there is no record,
 // and its expiry.
 func (l *Layout) Get(key []byte) (value []byte, expiry int64, err error) {
@@ -62,8 +70,10 @@ func (l *Layout) Get(key []byte) (value []byte, expiry int64, err error) {
 		return nil, 0, s.damaged(err)
 	}
 	if found {
-		value, expiry = make([]byte, len(r.Value)), r.Expiry
-		copy(value, r.Value)
+		stored := r.Value
+		value = make([]byte, len(stored)) // followed by the copy, it is not cleared first
+		copy(value, stored)
+		expiry = r.Expiry
 	}
 	w.done()
 	return value, expiry, nil

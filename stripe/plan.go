@@ -2,6 +2,9 @@ package stripe
 
 import (
 	"math"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/boltwork/boltwork/keys"
 )
@@ -37,10 +40,7 @@ func (s *Store) shardSize(incoming int64) int64 {
 	if s.opts.ShardSize > 0 {
 		return s.opts.ShardSize
 	}
-	total := incoming
-	for _, sh := range s.layout.shards {
-		total += sh.label.Live
-	}
+	total := incoming + s.layout.LiveBytes()
 	return max(32<<20, int64(math.Sqrt(float64(total)*(4<<20))))
 }
 
@@ -51,29 +51,41 @@ type plan struct {
 	more  bool  // some upkeep has been put off
 }
 
+// survey returns the job that b makes of shard i, were it alone, and the live bytes
+// that b puts there.
+func (s *Store) survey(b *Batch, i int) (j *job, incoming int64, err error) {
+	sh := s.layout.shards[i]
+	j = &job{first: i, old: s.layout.shards[i : i+1], bounds: sh.bounds, rewrite: s.wasteful(sh, b)}
+	if !b.clears(sh) {
+		j.weight = sh.label.Live
+	}
+	if b.Changes != nil {
+		j.changed, incoming, err = b.Changes.Measure(sh.bounds)
+		j.changed = j.changed || sh.label.Records > 0 && len(b.Changes.Cleared(sh.bounds)) > 0
+		j.rewrite = j.rewrite || j.changed && (b.Atomic || j.weight == 0)
+		j.weight += incoming
+	}
+	return j, incoming, err
+}
+
 func (s *Store) plan(b *Batch) (plan, error) {
 	all := make([]*job, len(s.layout.shards))
-	var incoming int64
-	for i, sh := range s.layout.shards {
-		j := &job{first: i, old: s.layout.shards[i : i+1], bounds: sh.bounds}
-		j.rewrite = s.wasteful(sh, b)
-		if !b.clears(sh) {
-			j.weight = sh.label.Live
-		}
-		if b.Changes != nil {
-			changed, weight, err := b.Changes.Measure(sh.bounds)
-			if err != nil {
-				return plan{}, err
-			}
-			j.changed = changed || sh.label.Records > 0 && len(b.Changes.Cleared(sh.bounds)) > 0
-			j.rewrite = j.rewrite || j.changed && (b.Atomic || j.weight == 0)
-			j.weight += weight
-			incoming += weight
-		}
-		all[i] = j
+	var incoming atomic.Int64
+	var group errgroup.Group
+	group.SetLimit(max(b.Workers, 1))
+	for i := range all {
+		group.Go(func() error {
+			j, weight, err := s.survey(b, i)
+			all[i] = j
+			incoming.Add(weight)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return plan{}, err
 	}
 
-	p := plan{limit: s.shardSize(incoming)}
+	p := plan{limit: s.shardSize(incoming.Load())}
 	upkeep := 4 * max(p.limit, 1<<20) // so that it never holds up a checkpoint for long
 	for len(all) > 0 {
 		j := all[0]

@@ -116,7 +116,7 @@ func (r *rewriter) put(rec *Record, keep bool) error {
 			return err
 		}
 	}
-	if r.out.packer.add(rec); r.out.packer.packed < flushSize {
+	if r.out.packer.add(rec); int64(r.out.packer.packed) < min(max(r.limit/8, flushSize/8), flushSize) {
 		return nil
 	}
 	if err := r.out.flush(false); err != nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sys/cpu"
@@ -78,8 +79,8 @@ const (
 )
 
 func newGroup(first uint64, buffer []byte) *group {
-	frame := append(buffer[:0], zeros[:frameHeaderSize]...)
-	return &group{first: first, frame: frame, done: make(chan struct{}), dispersed: make(chan struct{})}
+	buffer = append(buffer[:0], zeros[:frameHeaderSize]...)
+	return &group{first: first, frame: buffer, done: make(chan struct{}), dispersed: make(chan struct{})}
 }
 
 // Append buffers a copy of record and returns its sequence number, which is one
@@ -92,6 +93,9 @@ func (l *Log) Append(record []byte) (uint64, error) {
 		return 0, l.failed
 	}
 	g := l.open
+	if need := len(record) + binary.MaxVarintLen64; need > cap(g.frame)-len(g.frame) {
+		g.frame = slices.Grow(g.frame, max(need, len(g.frame))) // append would copy a large group many times
+	}
 	g.frame = append(binary.AppendUvarint(g.frame, uint64(len(record))), record...)
 	l.last++
 	return l.last, nil
@@ -188,7 +192,7 @@ func (l *Log) lead(g *group) error {
 	}
 
 	l.mu.Lock()
-	if int64(cap(g.frame)) <= l.files.fullSize/4 { // one large group leaves little behind
+	if int64(cap(g.frame)) <= l.files.fullSize/2 { // one large group leaves little behind
 		l.spare = g.frame
 	}
 	if err != nil {

@@ -19,13 +19,13 @@ const (
 	// Options.SegmentSize can lower both, as far as this.
 	leastFullSize = 4 << 10
 	// At most this many trimmed segments are kept to be written over.
-	maxSpares = 5
+	maxSpares = 8
 
 	// A sync into blocks that the file already has needs no journal commit,
 	// and takes half the time. So small frames are preceded by zeros, a step at
 	// a time. For large ones the zeros would cost more than they save.
 	zeroStep   = 256 << 10
-	largeFrame = 64 << 10
+	largeFrame = 32 << 10
 	blockSize  = 4 << 10
 )
 

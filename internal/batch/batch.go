@@ -11,6 +11,7 @@ package batch
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/boltwork/boltwork/keys"
 )
@@ -37,6 +38,8 @@ const (
 
 	hasNumber = 0x80
 )
+
+const maxHeaderSize = 1 + 3 + 4 + 8
 
 // An Op is one write.
 type Op struct {
@@ -69,6 +72,9 @@ func (op *Op) Touches(r keys.Range) bool {
 
 // Append adds op to the batch b.
 func Append(b []byte, op *Op) []byte {
+	if need := len(op.Key) + len(op.Value) + maxHeaderSize; need > cap(b)-len(b) {
+		b = slices.Grow(b, max(need, len(b))) // append would copy a large batch many times
+	}
 	kind := byte(op.Kind)
 	if op.Number != 0 {
 		kind |= hasNumber

@@ -105,9 +105,7 @@ func (c *Cursor) fetch(from ordered.Item) {
 	} else {
 		c.view.Ascend(from, func(it ordered.Item) bool { return it == from || c.collect(it) })
 	}
-	if c.lot > firstLot {
-		c.warm()
-	}
+	c.warm()
 }
 
 // warm reads the nodes that are due next. The reads of a tight loop miss the

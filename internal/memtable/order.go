@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -13,20 +14,22 @@ import (
 )
 
 // An orderIndex sorts a table's keys. The writer only appends each new key to
-// a list. Whoever has time moves the list into a tree, and a scan reads a
+// a list. A scan, or Sort, moves the list into a tree, and a scan reads a
 // clone of the tree together with the few keys listed since. So the commit
 // path never touches the tree, and a clone is paid for by many commits.
 type orderIndex struct {
-	count atomic.Int64 // keys listed
-	tail  *keyPage     // the writer's
+	count    atomic.Int64 // keys listed
+	tail     *keyPage     // the writer's
+	nextSort int64        // the writer's: the count at which to look at sorted again
 
 	_      cpu.CacheLinePad
 	arena  *arena
 	view   atomic.Pointer[orderView] // nil when too stale to use
 	sorted atomic.Int64              // tree.count, for those without mu
 
-	mu   sync.Mutex // guards tree
+	mu   sync.Mutex // guards the fields below
 	tree orderView
+	lot  []ordered.Item
 }
 
 // An orderView is a tree of the first count keys, and the way to the rest.
@@ -40,8 +43,8 @@ const (
 	pageKeys = 64
 	// A scan sifts at most this many unsorted keys.
 	maxUnsorted = 48
-	// Writers sort keys in lots of this size.
-	sortLot = 256
+	// Unless scans do it, keys are sorted in lots of this size.
+	sortLot = 16 << 10
 )
 
 type keyPage struct {
@@ -54,11 +57,18 @@ func (o *orderIndex) init(a *arena) {
 	o.tree = orderView{Tree: ordered.NewTree(16, o.less), page: o.tail}
 }
 
-func (o *orderIndex) less(x, y ordered.Item) bool {
+func (o *orderIndex) compare(x, y ordered.Item) int {
 	if c := x.Compare(y); c != 0 {
-		return c < 0
+		return c
 	}
-	return bytes.Compare(o.key(x), o.key(y)) < 0
+	return bytes.Compare(o.key(x), o.key(y))
+}
+
+func (o *orderIndex) less(x, y ordered.Item) bool {
+	if less, sure := x.Less(y); sure {
+		return less
+	}
+	return o.compare(x, y) < 0
 }
 
 func (o *orderIndex) key(it ordered.Item) []byte {
@@ -113,22 +123,48 @@ func (v *orderView) unsorted(count int64, visit func(ordered.Item)) *keyPage {
 	return page
 }
 
+// sortLocked puts the listed keys in the tree. In order, so that each finds the
+// path of the one before still in the processor's cache.
 func (o *orderIndex) sortLocked() {
-	count := o.count.Load()
-	o.tree.page = o.tree.unsorted(count, o.tree.Put)
-	o.tree.count = count
-	o.sorted.Store(count)
+	for count := o.count.Load(); o.tree.count < count; {
+		upTo := min(count, o.tree.count+4*sortLot)
+		o.lot = slices.Grow(o.lot[:0], int(upTo-o.tree.count))
+		o.tree.page = o.tree.unsorted(upTo, func(it ordered.Item) { o.lot = append(o.lot, it) })
+		slices.SortFunc(o.lot, o.compare)
+		for _, it := range o.lot {
+			o.tree.Put(it)
+		}
+		o.tree.count = upTo
+		o.sorted.Store(upTo)
+	}
+	if cap(o.lot) > 4*maxUnsorted {
+		o.lot = nil
+	}
 }
 
-// Sort keeps the ordered index near to date, so that no scan has much to do.
-// Writers call it after Apply, when they hold nothing that others want.
+// NeedsSort reports whether the writer should have Sort called, on another
+// goroutine. It says so once for each lot of keys that no scan has sorted.
+func (t *Table) NeedsSort() bool {
+	o := &t.order
+	count := o.count.Load()
+	if count < o.nextSort {
+		return false
+	}
+	sorted := o.sorted.Load()
+	if o.nextSort = sorted + sortLot; count < o.nextSort {
+		return false
+	}
+	o.nextSort = count + sortLot
+	return true
+}
+
+// Sort brings the ordered index up to date, so that no scan has much to do.
 func (t *Table) Sort() {
 	o := &t.order
-	if o.count.Load()-o.sorted.Load() >= sortLot && o.mu.TryLock() {
-		o.view.Store(nil)
-		o.sortLocked()
-		o.mu.Unlock()
-	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.view.Store(nil)
+	o.sortLocked()
 }
 
 // current returns a view that lacks at most maxUnsorted of the first count keys.

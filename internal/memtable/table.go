@@ -17,7 +17,7 @@ import (
 	"github.com/boltwork/boltwork/keys"
 )
 
-// Latest, as a sequence number to read at, sees every write.
+// Latest is a sequence number at which a read sees every write.
 const Latest = math.MaxUint64
 
 // An Entry is what a table knows of a key. Its bytes must not be changed.

@@ -74,7 +74,10 @@ func TestReadersSeeTheirOwnState(t *testing.T) {
 	for i := range ops {
 		table.Apply(uint64(i+1), &ops[i])
 		applied.Store(int64(i + 1))
-		if table.Sort(); i%170 == 0 {
+		if i%400 == 0 {
+			readers.Go(table.Sort)
+		}
+		if i%170 == 0 {
 			turns <- struct{}{}
 		}
 	}

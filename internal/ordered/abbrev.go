@@ -36,3 +36,11 @@ func (x Item) Compare(y Item) int {
 	}
 	return cmp.Compare(x.c, y.c)
 }
+
+// Less is a Compare that is inlined, and settles most cases.
+func (x Item) Less(y Item) (less, sure bool) {
+	if x.a != y.a {
+		return x.a < y.a, true
+	}
+	return x.b < y.b, x.b != y.b
+}

@@ -88,9 +88,12 @@ func (s store) count() (records int, live int64) {
 	return count(s.t, snap)
 }
 
+// liveHeap leaves out what is allocated while it looks, which a collection counts
+// as live whether it is or not.
 func liveHeap() int64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
 	runtime.GC()
-	var m runtime.MemStats
-	runtime.ReadMemStats(&m)
-	return int64(m.HeapAlloc)
+	runtime.ReadMemStats(&after)
+	return int64(after.HeapAlloc) - int64(after.TotalAlloc-before.TotalAlloc)
 }
