@@ -34,7 +34,7 @@ func (db *DB) Check(ctx context.Context) error {
 	if err != nil {
 		return causeOf(ctx, err)
 	}
-	p, _, err := db.pinAt(db.lanes.pick(), db.published)
+	p, _, err := db.pinAt(db.lanes.pick(), publishedOnly)
 	if err != nil {
 		return err
 	}

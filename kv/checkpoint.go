@@ -54,7 +54,9 @@ func (db *DB) freeze() (*memtable.Table, uint64) {
 	defer db.mu.Unlock()
 	old := db.current.Load()
 	v := &version{active: memtable.New(old.active.KeyCount()), frozen: old.active, layout: layout}
-	v.holes.inherit(&old.holes)
+	for i := range v.holes {
+		v.holes[i].inherit(&old.holes[i])
+	}
 	db.installLocked(v)
 	db.throttle.begin(v)
 	return v.frozen, db.last.Load()

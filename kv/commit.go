@@ -38,7 +38,9 @@ func (db *DB) submit(ctx context.Context, owner uint64, writes []byte) (uint64, 
 	}
 	// The memtable comes first, since the log may publish what it has at any moment.
 	db.applyLocked(v.active, seq, writes)
-	v.holes.fill(writes)
+	for i := range v.holes {
+		v.holes[i].fill(writes)
+	}
 	if tracing {
 		db.traceWrites(owner, seq, writes)
 	}

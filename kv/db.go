@@ -72,12 +72,12 @@ func (db *DB) Get(ctx context.Context, key []byte) ([]byte, error) {
 	if err := checkKey(key); err != nil {
 		return nil, err
 	}
-	p, seq, err := db.pinPublished(db.lanes.pick())
+	p, at, err := db.pinPublished(db.lanes.pick())
 	if err != nil {
 		return nil, err
 	}
 	var e memtable.Entry
-	err = p.get(key, seq, &e)
+	err = p.get(key, at.seq, &e)
 	p.release()
 	if err != nil {
 		return nil, err

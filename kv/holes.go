@@ -14,7 +14,8 @@ import (
 // many dead keys leaves word of a hole: a range that has had no live key since
 // some commit. Later scans jump it. A put into a hole splits it.
 //
-// Holes are only hints, and may be forgotten at any time.
+// Transactions keep their holes apart from those of snapshots, for which they
+// would always be too new. Holes are only hints, and may be forgotten at any time.
 
 // A holeSet maps each hole to the commit since which it has been empty.
 type holeSet = ordered.Spans[uint64]
@@ -25,8 +26,8 @@ const (
 	maxHoles    = 4096
 )
 
-// holes has one writer at a time, and any number of readers. A reader must pick
-// its sequence number before it loads them.
+// holes has one writer at a time, and any number of readers. What a reader loads
+// must be current at or after the commit that it reads at.
 type holes struct {
 	published atomic.Pointer[holeSet]
 	current   *holeSet // or nil
@@ -85,7 +86,7 @@ func (db *DB) learnHole(v *version, m *merger) {
 	}
 	defer db.mu.Unlock()
 	if db.current.Load() == v && !v.mayHaveWritten(hole, m.seq, effort) {
-		v.holes.add(hole, m.settled)
+		v.holes[m.reach].add(hole, m.seq)
 	}
 }
 
@@ -115,18 +116,26 @@ func (d *deadRuns) takeHole() (Range, bool) {
 	return d.longest, found
 }
 
-// noteDead adds to the run a key that the commit seq deleted. A hole for all to
-// use has only published deletes in it, so that snapshots can use it too.
-func (m *merger) noteDead(key []byte, seq uint64, cost int) {
-	if m.own == nil && seq > m.settled {
-		m.endRun(m.reverse)
-		return
+func (d *deadRuns) noteDead(key []byte, cost int) {
+	if d.cost == 0 && !d.leading {
+		d.first = key
 	}
-	if m.cost == 0 && !m.leading {
-		m.first = key
+	d.last = key
+	d.cost += cost
+}
+
+// holeAt returns a hole that holds key, or nil. Whoever jumps it relies on the
+// deletes that made it.
+func (m *merger) holeAt(key []byte) *ordered.Span[uint64] {
+	hole := m.learned.Find(key)
+	if (hole == nil || hole.Value > m.seq) && m.learned != m.holes {
+		hole = m.holes.Find(key)
 	}
-	m.last = key
-	m.cost += cost
+	if hole == nil || hole.Value > m.seq {
+		return nil
+	}
+	m.newest = max(m.newest, hole.Value)
+	return hole
 }
 
 // pastLeadingHole returns what is left of the merge's range after any hole at its
@@ -136,32 +145,25 @@ func (m *merger) pastLeadingHole() Range {
 		return m.bounds
 	}
 	m.first, m.leading = m.bounds.Start, true
-	if hole := m.holes.Find(m.first); hole != nil && hole.Value <= m.settled {
-		m.noteDead(m.first, hole.Value, seekCost)
+	if hole := m.holeAt(m.first); hole != nil {
+		m.noteDead(m.first, seekCost)
 		return beyond(m.bounds, hole.Range, false)
 	}
 	return m.bounds
 }
 
 // passDead crosses a deleted key, and the hole that it is in.
-func (m *merger) passDead(key []byte, seq uint64) {
-	if hole := m.ownHoles.Find(key); hole != nil && hole.Value <= m.ownSeq {
-		m.noteDead(key, 0, seekCost)
-		m.skip(0, hole.Range)
+func (m *merger) passDead(key []byte) {
+	hole, firstLayer := m.ownHoles.Find(key), 0
+	if hole == nil || hole.Value > m.ownSeq {
+		if hole = m.holeAt(key); m.own != nil {
+			firstLayer = 1
+		}
+	}
+	if hole == nil {
+		m.noteDead(key, 1)
 		return
 	}
-	var hole *ordered.Span[uint64]
-	if seq <= m.settled { // a later delete is seldom in one
-		hole = m.holes.Find(key)
-	}
-	if hole == nil || hole.Value > m.seq {
-		m.noteDead(key, seq, 1)
-		return
-	}
-	m.noteDead(key, max(seq, hole.Value), seekCost)
-	if m.own == nil {
-		m.skip(0, hole.Range)
-	} else {
-		m.skip(1, hole.Range)
-	}
+	m.noteDead(key, seekCost)
+	m.skip(firstLayer, hole.Range)
 }

@@ -9,9 +9,8 @@ import (
 
 // A view says which state of a version to read.
 type view struct {
-	seq     uint64
-	settled uint64 // a published commit, no later than seq
-	now     int64
+	moment
+	now int64
 
 	// A transaction's own writes lie on top, if it has any that matter.
 	own      *memtable.Table
@@ -26,7 +25,7 @@ type merger struct {
 	view
 	bounds  Range
 	reverse bool
-	holes   *holeSet
+	learned *holeSet // the holes as they are now, some too new to use
 
 	tables [3]memtable.Cursor // the first count, newest first; the shards are layer count
 	count  int
@@ -45,7 +44,7 @@ type layers uint8
 
 func (m *merger) open(v *version, at view, o ScanOption, r Range) {
 	m.close()
-	m.view, m.bounds, m.reverse, m.holes = at, r, o.has(reverse), v.holes.load()
+	m.view, m.bounds, m.reverse, m.learned = at, r, o.has(reverse), v.holes[at.reach].load()
 	if at.own != nil {
 		m.addTable(at.own, at.ownSeq)
 	}
@@ -67,7 +66,7 @@ func (m *merger) close() {
 		m.tables[i].Close()
 	}
 	m.shards.Close()
-	m.view, m.bounds, m.holes, m.record, m.deadRuns = view{}, Range{}, nil, stripe.Record{}, deadRuns{}
+	m.view, m.bounds, m.learned, m.record, m.deadRuns = view{}, Range{}, nil, stripe.Record{}, deadRuns{}
 	m.count, m.valid, m.spent, m.sought, m.newest = 0, 0, 0, false, 0
 }
 
@@ -209,7 +208,8 @@ func (m *merger) decide(top int) *stripe.Record {
 		}
 		key := m.key(top)
 		if dead, seq, ok := m.tables[i].DeletedRange(key); ok {
-			m.noteDead(key, m.commitOf(i, seq), seekCost)
+			m.noteWrite(i, seq)
+			m.noteDead(key, seekCost)
 			m.skip(i+1, dead)
 			return nil
 		}
@@ -218,21 +218,18 @@ func (m *merger) decide(top int) *stripe.Record {
 		return &m.shards.Record
 	}
 	e := &m.tables[top].Entry
-	seq := m.commitOf(top, e.Seq)
+	m.noteWrite(top, e.Seq)
 	if e.Deleted {
-		m.passDead(e.Key, seq)
+		m.passDead(e.Key)
 		return nil
 	}
 	m.record = stripe.Record{Key: e.Key, Value: e.Value, Expiry: e.Expiry}
 	return &m.record
 }
 
-// commitOf notes that a layer's write with this number has decided something.
-// It returns the commit that made the write, or 0 if the reader did.
-func (m *merger) commitOf(layer int, seq uint64) uint64 {
-	if layer == 0 && m.own != nil {
-		return 0
+// noteWrite notes that a layer's write with this number has decided something.
+func (m *merger) noteWrite(layer int, seq uint64) {
+	if layer > 0 || m.own == nil {
+		m.newest = max(m.newest, seq)
 	}
-	m.newest = max(m.newest, seq)
-	return seq
 }

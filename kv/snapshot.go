@@ -38,7 +38,7 @@ func recordOf(key []byte, e *memtable.Entry, err error) (Record, error) {
 type Snapshot struct {
 	db  *DB
 	ctx context.Context
-	seq uint64
+	moment
 	visitor
 	ended atomic.Bool
 	err   atomic.Pointer[error]
@@ -66,16 +66,16 @@ func (db *DB) Snapshot() (*Snapshot, error) {
 	return db.snapshot(context.Background(), db.pinPublished)
 }
 
-func (db *DB) snapshot(ctx context.Context, take func(*lane) (*pin, uint64, error)) (*Snapshot, error) {
+func (db *DB) snapshot(ctx context.Context, take func(*lane) (*pin, moment, error)) (*Snapshot, error) {
 	if err := db.usable(ctx); err != nil {
 		return nil, err
 	}
 	l := db.lanes.pick()
-	p, seq, err := take(l)
+	p, at, err := take(l)
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{db: db, ctx: ctx, seq: seq, visitor: visitor{pin: p}}
+	s := &Snapshot{db: db, ctx: ctx, moment: at, visitor: visitor{pin: p}}
 	if l.enter(&s.visitor); db.closed.Load() { // Close may have gone through the lanes already
 		s.leave()
 		return nil, ErrClosed
@@ -183,7 +183,7 @@ func (s *Snapshot) refill(sc *scan) error {
 	}
 	defer s.pin.release()
 	if sc.size == 0 {
-		sc.merger.open(s.pin.version, view{seq: s.seq, settled: min(s.seq, s.db.published()), now: s.now}, sc.ScanOption, sc.rest)
+		sc.merger.open(s.pin.version, view{moment: s.moment, now: s.now}, sc.ScanOption, sc.rest)
 	}
 	const firstLot, limitedLot = 16, 64
 	err := sc.read(sc.nextSize(firstLot, limitedLot))

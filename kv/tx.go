@@ -142,11 +142,11 @@ func (tx *Tx) lockAndRead(key []byte, q rangelock.Request, e *memtable.Entry) er
 // readStored reads a key that tx has locked, from the memtables or a shard.
 func (tx *Tx) readStored(key []byte, e *memtable.Entry) error {
 	tx.traceIOBegin()
-	p, seq, err := tx.db.pinAt(tx.lane, tx.db.last.Load)
+	p, at, err := tx.db.pinAt(tx.lane, allSubmitted)
 	if err != nil {
 		return err
 	}
-	err = p.get(key, seq, e)
+	err = p.get(key, at.seq, e)
 	p.release()
 	tx.read = max(tx.read, e.Seq)
 	tx.traceKey(trace.IOEnd, key, 0)

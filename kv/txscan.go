@@ -77,7 +77,7 @@ func (tx *Tx) refill(sc *scan) error {
 		t.Emit(trace.Event{Kind: trace.IOEnd, Owner: tx.id, Mode: trace.SH, Start: span.Start, End: span.End})
 	}
 	m := &sc.merger
-	tx.read = max(tx.read, dependency(v, m, span))
+	tx.read = max(tx.read, tx.db.dependency(v, m, span))
 	if m.own == nil {
 		tx.db.learnHole(v, m)
 	} else if hole, ok := m.takeHole(); ok && sc.writes == tx.writes.count {
@@ -90,9 +90,9 @@ func (tx *Tx) refill(sc *scan) error {
 // dependency returns the newest commit that a merge of span may have read. A merge
 // overlooks a delete in a hole, and a range delete that hides nothing. They change
 // no result, but a trace cannot tell them from those that do, so they count.
-func dependency(v *version, m *merger, span Range) uint64 {
-	overlooks := m.holes != nil || v.active.HasDeletedRanges() || v.frozen != nil && v.frozen.HasDeletedRanges()
-	if overlooks && m.settled < m.seq && v.mayHaveWritten(span, m.settled, recentWrites) {
+func (db *DB) dependency(v *version, m *merger, span Range) uint64 {
+	overlooks := m.learned != nil || m.holes != nil || v.active.HasDeletedRanges() || v.frozen != nil && v.frozen.HasDeletedRanges()
+	if overlooks && v.mayHaveWritten(span, db.published(), recentWrites) {
 		return m.seq
 	}
 	return m.newest
@@ -101,12 +101,12 @@ func dependency(v *version, m *merger, span Range) uint64 {
 // readLot reads up to n records of r, as the newest commit left them. It returns
 // the stretch of r that the lot accounts for.
 func (tx *Tx) readLot(sc *scan, r Range, n int) (*version, Range, error) {
-	p, seq, err := tx.db.pinAt(tx.lane, tx.db.last.Load)
+	p, newest, err := tx.db.pinAt(tx.lane, allSubmitted)
 	if err != nil {
 		return nil, r, err
 	}
 	defer p.release()
-	at := view{seq: seq, settled: min(seq, tx.db.published()), now: tx.now}
+	at := view{moment: newest, now: tx.now}
 	if sc.writes > 0 && tx.writes.mayTouch(r) {
 		at.own, at.ownSeq, at.ownHoles = tx.writes.index(), sc.writes, tx.writes.holes.load()
 	}

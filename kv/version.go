@@ -16,7 +16,7 @@ type version struct {
 	active *memtable.Table
 	frozen *memtable.Table // being checkpointed, or nil
 	layout *stripe.Layout
-	holes  holes
+	holes  [2]holes // by reach
 
 	// Each lane counts its own readers, so that cores do not share a counter.
 	pins     [laneCount]pin
@@ -73,30 +73,53 @@ func (db *DB) installLocked(v *version) {
 	}
 }
 
-// pinAt pins the current version, and reads seq while it is still current. So
-// the version has every commit up to seq, and its shards have no later one.
-func (db *DB) pinAt(l *lane, seq func() uint64) (*pin, uint64, error) {
+// A reach says which commits a reader sees.
+type reach int
+
+const (
+	publishedOnly reach = iota // a reader that takes no locks
+	allSubmitted               // a transaction, which awaits what it has read
+)
+
+// A moment is a state of a version.
+type moment struct {
+	reach reach
+	seq   uint64
+	holes *holeSet // as they were at seq
+}
+
+// pinAt pins the current version, and reads the newest commit within reach while
+// it is still current. So the version has every commit up to that one, and its
+// shards have no later one.
+func (db *DB) pinAt(l *lane, r reach) (*pin, moment, error) {
 	for {
 		v := db.current.Load()
 		if v == nil {
-			return nil, 0, ErrClosed
+			return nil, moment{}, ErrClosed
 		}
-		if p := &v.pins[l.index]; p.acquire() {
-			if at := seq(); db.current.Load() == v {
-				return p, at, nil
-			}
-			p.release()
+		p := &v.pins[l.index]
+		if !p.acquire() {
+			continue
 		}
+		at := moment{reach: r, holes: v.holes[r].load()}
+		if r == publishedOnly {
+			at.seq = db.published()
+		} else {
+			at.seq = db.last.Load()
+		}
+		if db.current.Load() == v && v.holes[r].load() == at.holes {
+			return p, at, nil
+		}
+		p.release()
 	}
 }
 
-// pinPublished is for readers that take no locks, and see only what is durable.
-func (db *DB) pinPublished(l *lane) (*pin, uint64, error) {
-	p, seq, err := db.pinAt(l, db.published)
+func (db *DB) pinPublished(l *lane) (*pin, moment, error) {
+	p, at, err := db.pinAt(l, publishedOnly)
 	if err == nil && db.tracer.On() {
-		db.tracer.Emit(trace.Event{Kind: trace.Snapshot, Seq: seq})
+		db.tracer.Emit(trace.Event{Kind: trace.Snapshot, Seq: at.seq})
 	}
-	return p, seq, err
+	return p, at, err
 }
 
 // get reads key as of seq. The entry's Value is a copy, and its Seq is 0 if it

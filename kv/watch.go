@@ -96,18 +96,18 @@ func (db *DB) SnapshotAndWatch(ctx context.Context, r Range, opts ...WatchOption
 			return nil, nil, fmt.Errorf("%w: WatchBuffer(%d) is not positive", ErrInvalid, w.limit)
 		}
 	}
-	s, err := db.snapshot(ctx, func(l *lane) (*pin, uint64, error) {
+	s, err := db.snapshot(ctx, func(l *lane) (*pin, moment, error) {
 		db.mu.Lock()
 		defer db.mu.Unlock()
 		if db.closed.Load() {
-			return nil, 0, ErrClosed
+			return nil, moment{}, ErrClosed
 		}
 		if err := db.stopped(); err != nil {
-			return nil, 0, err
+			return nil, moment{}, err
 		}
 		db.watchers = append(db.watchers, w)
 		w.detach = context.AfterFunc(ctx, func() { w.abandon(ctx.Err()) })
-		return db.pinAt(l, db.last.Load)
+		return db.pinAt(l, allSubmitted)
 	})
 	if err != nil {
 		return nil, nil, err
