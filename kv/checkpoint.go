@@ -82,7 +82,7 @@ func (db *DB) writeShards(ctx context.Context, b stripe.Batch) (stripe.Report, e
 	// files are gone by the time this returns.
 	defer db.store.Layout().Release()
 	b.Now = db.lanes.horizon()
-	b.Workers = db.workers()
+	b.Workers, b.Memory = db.workers(), db.opts.MemoryBudget/4
 	b.Progress = func(done float64) {
 		db.mu.Lock()
 		db.throttle.progress(done)

@@ -46,6 +46,8 @@ type Batch struct {
 	CompactBelow uint64
 	// Workers is how many shards may be written at once.
 	Workers int
+	// Memory is how many bytes they may use in all to write large values faster.
+	Memory int64
 	// Progress, if set, is told the share of the work done, now and then and
 	// from several goroutines.
 	Progress func(done float64)

@@ -116,13 +116,23 @@ func (r *rewriter) put(rec *Record, keep bool) error {
 			return err
 		}
 	}
-	if r.out.packer.add(rec); int64(r.out.packer.packed) < min(max(r.limit/8, flushSize/8), flushSize) {
+	if r.out.packer.add(rec); !r.flushDue() {
 		return nil
 	}
 	if err := r.out.flush(false); err != nil {
 		return err
 	}
 	return r.advance(r.job, r.consumed)
+}
+
+// flushDue reports whether to hand the finished blocks to bbolt. Each transaction
+// writes the last few blocks of the one before again, so large blocks wait for
+// company, as far as memory allows.
+func (r *rewriter) flushDue() bool {
+	const company = 32
+	packed := int64(r.out.packer.packed)
+	return packed >= min(max(r.limit/8, flushSize/8), flushSize) &&
+		(len(r.out.packer.blocks) >= company || 2*packed*int64(max(r.Workers, 1)) >= r.Memory)
 }
 
 func (r *rewriter) begin(start []byte) error {
