@@ -1,13 +1,8 @@
 package main
 
 import (
-	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -54,37 +49,6 @@ Programs reach the buckets through package kv/bucket, and get and scan with --bu
 
 func (m *meter) showCounts(c boltfile.Counts) { m.done.Store(c.Bytes) }
 
-// withScratch calls use with the name of a temporary file that does not yet exist.
-// A bbolt file cannot be read or written as a stream.
-func withScratch(use func(path string) error) error {
-	dir, err := os.MkdirTemp("", "boltwork-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	return use(filepath.Join(dir, "stream"))
-}
-
-// withFile calls use with the name of a regular file that holds the input.
-func withFile(cmd *cobra.Command, path string, use func(path string) error) error {
-	if info, err := os.Stat(path); path != "-" && err == nil && info.Mode().IsRegular() {
-		return use(path)
-	}
-	return withInput(cmd, path, func(in input) error {
-		return withScratch(func(scratch string) error {
-			f, err := os.Create(scratch)
-			if err != nil {
-				return err
-			}
-			_, err = io.Copy(f, in)
-			if err := cmp.Or(err, f.Close()); err != nil {
-				return err
-			}
-			return use(scratch)
-		})
-	})
-}
-
 func exportCommand() *cobra.Command {
 	var opts boltfile.ExportOptions
 	out := output{binary: true}
@@ -119,24 +83,6 @@ store that has any is refused, unless --allow-loss is given.`,
 	cmd.Flags().StringVar(&opts.PlainBucket, "plain-bucket", "kv", "the `name` of the bucket for keys that are in none")
 	cmd.Flags().BoolVar(&opts.AllowLoss, "allow-loss", false, "leave out what bbolt cannot hold")
 	return cmd
-}
-
-// create makes the output from a file that build must create by name.
-func (o *output) create(build func(path string) error) error {
-	if !o.stream {
-		return o.publish(build)
-	}
-	return o.write(func(w *bufio.Writer) error {
-		return withScratch(func(scratch string) error {
-			if err := build(scratch); err != nil {
-				return err
-			}
-			return withInput(o.cmd, scratch, func(in input) error {
-				_, err := io.Copy(w, in)
-				return err
-			})
-		})
-	})
 }
 
 func concludeExport(cmd *cobra.Command, r boltfile.Report, err error) error {

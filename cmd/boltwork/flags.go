@@ -44,10 +44,13 @@ func decodeArgument(name string, arg []byte, inHex bool) ([]byte, error) {
 	return data, nil
 }
 
-var boundFlags = []struct {
+// A boundFlag narrows a range of keys.
+type boundFlag struct {
 	name, usage string
 	toRange     func([]byte) kv.Range
-}{
+}
+
+var boundFlags = []boundFlag{
 	{"prefix", "only keys that begin with this `key`", kv.Prefix},
 	{"start", "only this `key` and later ones", func(key []byte) kv.Range { return kv.Between(key, nil) }},
 	{"end", "only keys before this `key`", func(key []byte) kv.Range { return kv.Between(nil, key) }},
@@ -59,19 +62,24 @@ func addRangeFlags(cmd *cobra.Command) {
 	}
 }
 
-// keyRange returns the keys that are within all of the range flags, and whether
-// any was given.
-func (s *spelling) keyRange(cmd *cobra.Command) (r kv.Range, given bool, err error) {
-	for _, f := range boundFlags {
+// withinFlags returns the keys that are within all of the bounds, and whether any
+// was given.
+func withinFlags(cmd *cobra.Command, bounds []boundFlag, decode func(name, arg string) ([]byte, error)) (r kv.Range, given bool, err error) {
+	for _, f := range bounds {
 		if flag := cmd.Flag(f.name); flag.Changed {
-			key, err := s.key("--"+f.name, flag.Value.String())
+			key, err := decode("--"+f.name, flag.Value.String())
 			if err != nil {
 				return r, true, err
 			}
 			r, given = r.Intersect(f.toRange(key)), true
 		}
 	}
-	if r.Validate() != nil {
+	return r, given, nil
+}
+
+// keyRange is withinFlags for those of addRangeFlags.
+func (s *spelling) keyRange(cmd *cobra.Command) (r kv.Range, given bool, err error) {
+	if r, given, err = withinFlags(cmd, boundFlags, s.key); err == nil && r.Validate() != nil {
 		err = errors.New("no key can be within all of --prefix, --start and --end; --start is the lower bound")
 	}
 	return r, given, err

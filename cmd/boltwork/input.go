@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 )
@@ -54,4 +56,35 @@ func (in input) metered(m *meter) io.Reader {
 	m.total.Store(in.size)
 	m.hidden.Store(in.typed)
 	return io.TeeReader(in, m)
+}
+
+// withScratch calls use with the name of a temporary file that does not yet exist.
+// A bbolt file cannot be read or written as a stream.
+func withScratch(use func(path string) error) error {
+	dir, err := os.MkdirTemp("", "boltwork-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	return use(filepath.Join(dir, "stream"))
+}
+
+// withFile calls use with the name of a regular file that holds the input.
+func withFile(cmd *cobra.Command, path string, use func(path string) error) error {
+	if info, err := os.Stat(path); path != "-" && err == nil && info.Mode().IsRegular() {
+		return use(path)
+	}
+	return withInput(cmd, path, func(in input) error {
+		return withScratch(func(scratch string) error {
+			f, err := os.Create(scratch)
+			if err != nil {
+				return err
+			}
+			_, err = io.Copy(f, in)
+			if err := cmp.Or(err, f.Close()); err != nil {
+				return err
+			}
+			return use(scratch)
+		})
+	})
 }

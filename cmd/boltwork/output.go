@@ -96,6 +96,24 @@ func (o *output) write(fill func(*bufio.Writer) error) error {
 	return o.publish(func(scratch string) error { return o.writeFile(scratch, os.O_CREATE|os.O_EXCL, fill) })
 }
 
+// create makes the output from a file that build must create by name.
+func (o *output) create(build func(path string) error) error {
+	if !o.stream {
+		return o.publish(build)
+	}
+	return o.write(func(w *bufio.Writer) error {
+		return withScratch(func(scratch string) error {
+			if err := build(scratch); err != nil {
+				return err
+			}
+			return withInput(o.cmd, scratch, func(in input) error {
+				_, err := io.Copy(w, in)
+				return err
+			})
+		})
+	})
+}
+
 func (o *output) writeFile(path string, flag int, fill func(*bufio.Writer) error) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|flag, vfs.FileMode)
 	if err != nil {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -25,30 +24,15 @@ FILE is a trace or its JSON Lines form; "-" is standard input.`,
 	}, tracePrintCommand(), traceCheckCommand(), traceTopCommand(), traceViewCommand())
 }
 
-// withTrace calls read on the trace at path. Reads fail once the command is
-// interrupted, even those blocked on a terminal or a pipe.
+// withTrace is withInput, with the input's name in what is wrong with it.
 func withTrace(cmd *cobra.Command, path string, read func(io.Reader) error) error {
-	source, name := cmd.InOrStdin(), "standard input"
-	if path != "-" {
-		f, err := os.Open(path)
-		if err != nil {
-			return err
+	return withInput(cmd, path, func(in input) error {
+		err := read(in)
+		if err != nil && !errors.As(err, new(*os.PathError)) {
+			return fmt.Errorf("%s: %w", in.name, err)
 		}
-		defer f.Close()
-		source, name = f, path
-	}
-	r, w := io.Pipe()
-	defer r.Close()
-	go func() {
-		_, err := io.Copy(w, source)
-		w.CloseWithError(err)
-	}()
-	defer context.AfterFunc(cmd.Context(), func() { w.CloseWithError(context.Canceled) })()
-	err := read(r)
-	if err != nil && !errors.As(err, new(*os.PathError)) {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return err
+		return err
+	})
 }
 
 func traceCheckCommand() *cobra.Command {

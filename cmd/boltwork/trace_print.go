@@ -2,14 +2,11 @@ package main
 
 import (
 	"bufio"
-	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/boltwork/boltwork/keys"
 	"github.com/boltwork/boltwork/trace"
@@ -26,19 +23,14 @@ its fields. An event is printed if it passes every filter that is given.`,
 		Example: `  boltwork trace print app.trace --tx 4711
   boltwork trace print app.trace --prefix account/ --kind wait,deadlock`,
 		Args:    cobra.ExactArgs(1),
-		PreRunE: func(cmd *cobra.Command, _ []string) error { return filter.parse(cmd.Flags()) },
+		PreRunE: func(cmd *cobra.Command, _ []string) error { return filter.parse(cmd) },
 		RunE: action(func(cmd *cobra.Command, args []string) error {
 			format := (*trace.Event).AppendLine
 			if asJSON {
 				format = (*trace.Event).AppendJSON
 			}
 			return withTrace(cmd, args[0], func(r io.Reader) error {
-				out := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
-				err := printEvents(out, r, &filter, format)
-				if flushErr := out.Flush(); err == nil {
-					err = flushErr
-				}
-				return err
+				return buffered(cmd.OutOrStdout(), func(out *bufio.Writer) error { return printEvents(out, r, &filter, format) })
 			})
 		}),
 	}
@@ -78,8 +70,8 @@ type eventFilter struct {
 	locks  map[uint64]bool // the live sublocks that overlap keys; nil admits any range
 }
 
-func (f *eventFilter) parse(flags *pflag.FlagSet) error {
-	names, _ := flags.GetStringSlice("kind")
+func (f *eventFilter) parse(cmd *cobra.Command) error {
+	names, _ := cmd.Flags().GetStringSlice("kind")
 	for _, name := range names {
 		kind, err := trace.ParseKind(name)
 		if err != nil {
@@ -87,26 +79,13 @@ func (f *eventFilter) parse(flags *pflag.FlagSet) error {
 		}
 		f.kinds = append(f.kinds, kind)
 	}
-	inHex, _ := flags.GetBool("hex")
-	for name, toRange := range map[string]func([]byte) keys.Range{
-		"key":    keys.Single,
-		"prefix": keys.Prefix,
-		"start":  func(key []byte) keys.Range { return keys.Between(key, nil) },
-		"end":    func(key []byte) keys.Range { return keys.Between(nil, key) },
-	} {
-		if !flags.Changed(name) {
-			continue
-		}
-		key := []byte(flags.Lookup(name).Value.String())
-		if inHex {
-			var err error
-			if key, err = hex.AppendDecode([]byte{}, key); err != nil {
-				return fmt.Errorf("--%s: %w", name, err)
-			}
-		}
-		f.keys, f.locks = f.keys.Intersect(toRange(key)), map[uint64]bool{}
+	inHex, _ := cmd.Flags().GetBool("hex")
+	bounds := append([]boundFlag{{name: "key", toRange: keys.Single}}, boundFlags...)
+	r, given, err := withinFlags(cmd, bounds, func(name, arg string) ([]byte, error) { return decodeArgument(name, []byte(arg), inHex) })
+	if err != nil || !given {
+		return err
 	}
-	if f.keys.Empty() {
+	if f.keys, f.locks = r, map[uint64]bool{}; r.Empty() {
 		return errors.New("no key is within all of --key, --prefix, --start and --end")
 	}
 	return nil
