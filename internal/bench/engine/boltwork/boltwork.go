@@ -25,7 +25,7 @@ type store struct {
 func open(cfg engine.Config) (engine.Store, error) {
 	s := &store{txOpts: []kv.TxOption{kv.Label(cfg.Label)}, restore: func() {}}
 	if cfg.SyncDelay > 0 {
-		s.restore = fault.Set(cfg.Dir, fault.Config{SyncDelay: cfg.SyncDelay})
+		s.restore = fault.Slow(cfg.Dir, cfg.SyncDelay)
 	}
 	var err error
 	s.db, err = kv.Open(cfg.Dir, &kv.Options{MemoryBudget: cfg.MemoryBudget, ShardSize: cfg.ShardSize, Tracer: cfg.Tracer})

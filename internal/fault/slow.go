@@ -1,4 +1,3 @@
-// Package fault puts a slow, failing or crashing disk under a store.
 package fault
 
 import (
@@ -7,15 +6,10 @@ import (
 	"github.com/boltwork/boltwork/internal/vfs"
 )
 
-// A Config describes a disk.
-type Config struct {
-	// SyncDelay is added to each sync of the log and the manifest.
-	SyncDelay time.Duration
-}
-
-// Set puts the disk under stores opened in dir, until undo is called.
-func Set(dir string, c Config) (undo func()) {
-	return vfs.Substitute(dir, slowFS{delay: c.SyncDelay})
+// Slow adds delay to each sync that a store opened in dir makes itself, which
+// leaves out bbolt's, until undo is called.
+func Slow(dir string, delay time.Duration) (undo func()) {
+	return vfs.Substitute(dir, slowFS{delay: delay})
 }
 
 type slowFS struct {

@@ -1,0 +1,2 @@
+// Package fault puts a slow, failing or crashing disk under a store.
+package fault
