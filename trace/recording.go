@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -164,7 +165,7 @@ func (r *recording) copyRing() *recording {
 	c := &recording{
 		cur: frame{buf: slices.Clone(r.cur.buf), last: r.cur.last},
 		n:   r.n, now: r.now, lost: r.lost, began: r.began, room: r.room,
-		opts: Options{BufferSize: int(^uint(0) >> 1)},
+		opts: Options{BufferSize: math.MaxInt},
 	}
 	if r.wrapped {
 		start := newFrame(nil, 0)

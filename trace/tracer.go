@@ -104,8 +104,7 @@ func (t *Tracer) Opened(durable uint64, noSync bool) {
 }
 
 // Synced emits [Sync]. The log calls it, whether or not tracing is on, after
-// each sync and before anyone can learn of that sync. A bulk load calls it
-// once the manifest and every earlier commit are durable.
+// each sync and before anyone can learn of that sync.
 func (t *Tracer) Synced(seq uint64) {
 	if t == nil {
 		return

@@ -23,7 +23,8 @@ var (
 )
 
 // bbolt trusts its pages, and on bad ones can fault, loop or overflow the stack.
-// So a source is read here, with every length checked. This is version 2 of the
+// So a source is read here, with every length checked. Package stripe's reader will
+// not do: it knows one page size and no nested buckets. This is version 2 of the
 // format; numbers are in the machine's byte order.
 //
 //	page      id (8) | flags (2) | count (2) | further pages (4) | elements | their keys and values

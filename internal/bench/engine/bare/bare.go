@@ -1,5 +1,5 @@
 // Package bare is a write-and-sync loop dressed as an engine. It is the limit
-// for any store with one durable writer.
+// for a store with one durable writer that goes through the page cache.
 package bare
 
 import (
