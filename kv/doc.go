@@ -16,11 +16,13 @@
 //     memory. Snapshots never wait, and nobody waits for them.
 //   - Update runs its function again only to break a deadlock.
 //   - Errors stick. After a failed lock, read, scan or write, later calls fail
-//     and nothing commits, even if the function returns nil.
+//     and nothing commits, even if the function returns nil. [ErrNotFound] and
+//     [ErrExists] are answers, and do not stick.
 //   - An error from a context means that nothing was committed.
 //   - Arguments are copied, and results are the caller's to keep and change.
-//   - Any bytes are a key, none included. An empty value is not a missing one.
-//   - Damage is reported as [ErrCorrupt]. It is never returned as data.
+//   - Any bytes are a key, the empty key too. An empty value is not a missing one.
+//   - Every read is checksummed, and damage is reported as [ErrCorrupt]. A page
+//     whose write the disk has dropped is found only by a whole scan or [DB.Check].
 //
 // # How a commit travels
 //

@@ -100,10 +100,7 @@ func (db *DB) recover() (*memtable.Table, error) {
 }
 
 // logStart returns where the manifest says that replay begins.
-func (db *DB) logStart() wal.Position {
-	mark := db.store.Mark()
-	return wal.Position{ID: wal.ID(db.store.ID()), Segment: mark.LogSegment, Seq: mark.Seq, Closed: mark.LogClosed}
-}
+func (db *DB) logStart() wal.Position { return positionOf(db.store.ID(), db.store.Mark()) }
 
 // checkLogReaches finds a log or a manifest that is older than a shard.
 func (db *DB) checkLogReaches(last uint64) error {

@@ -63,7 +63,7 @@ func (o *Options) memtablesSize() int64 {
 }
 
 // A Range holds the keys from Start up to, but not including, End. A nil End
-// has no bound.
+// has no bound. Its fields and methods are those of [keys.Range].
 type Range = keys.Range
 
 // Between returns the range from start up to, but not including, end.

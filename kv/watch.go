@@ -229,19 +229,11 @@ func (w *Watcher) take() (p pendingCommit, ended error) {
 }
 
 func (w *Watcher) decode(p pendingCommit) Commit {
-	c := Commit{Seq: p.seq}
-	var op batch.Op
-	for ops := batch.Reader(p.writes); ops.Next(&op); {
-		change := Change{Kind: ChangeKind(op.Kind)}
-		switch op.Kind {
-		case batch.Put:
-			change.Record = Record{op.Key, op.Value, fromExpiry(op.Number)}
-		case batch.Delete:
-			change.Key = op.Key
-		default:
-			change.Range = op.Range().Intersect(w.bounds).Clone()
+	c := logEntryOf(p.seq, p.writes).Commit
+	for i := range c.Changes {
+		if change := &c.Changes[i]; change.Kind == RangeDeleted {
+			change.Range = change.Range.Intersect(w.bounds).Clone()
 		}
-		c.Changes = append(c.Changes, change)
 	}
 	return c
 }

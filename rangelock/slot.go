@@ -15,8 +15,9 @@ type Value struct {
 // The cache is fresh as long as every change to a key is made under an Exclusive
 // lock: on the key, and followed by [Slot.Store], or on a range.
 //
-// Load needs no mutex, nor does a Store in place. The bytes are written only by an Exclusive holder, or by
-// a first holder that found no value, and then no other holder has been promised one.
+// Load needs no mutex, nor does a Store in place. The bytes are written only by an
+// Exclusive holder, or by a first holder that found no value, and then no other
+// holder has been promised one.
 type Slot struct {
 	holder *holder
 	owner  uint64

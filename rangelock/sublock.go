@@ -37,7 +37,7 @@ func shapeOf(r Range) shape {
 // Invariant: a sublock's permit is compatible with the claim of every other
 // sublock that overlaps it. A value is cached only under a permit.
 type sublock struct {
-	// buf holds Start and End or, for a key, the key, a zero byte that makes its
+	// buf holds Start and End or, for a key, the key and a zero byte that makes its
 	// End. The cached value lies past its length: one object for the garbage collector.
 	buf     []byte
 	chain   *sublock // next in the hash bucket

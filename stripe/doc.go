@@ -2,7 +2,7 @@
 // keys, and the manifest that names those files.
 //
 // Readers use a [Layout], which never changes. One goroutine at a time calls
-// [Store.Apply], which writes a sorted set of changes and returns the next
+// [Store.Apply], which writes a sorted set of changes and so makes the next
 // Layout. A shard with few changes is updated in place. Any other is rewritten:
 // its records and the changes stream into one or more new files. Growth,
 // splitting, merging, compaction, expiry and bulk loading are all that one step.

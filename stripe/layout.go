@@ -25,8 +25,8 @@ func newLayout(shards []*shard) *Layout {
 	return l
 }
 
-// Retain returns l, which then needs one more Release.
-func (l *Layout) Retain() *Layout {
+// retain returns l, which then needs one more Release.
+func (l *Layout) retain() *Layout {
 	for _, s := range l.shards {
 		s.retain()
 	}

@@ -1,5 +1,5 @@
 // Package bare is a write-and-sync loop dressed as an engine. It is the limit
-// for a store with one durable writer that goes through the page cache.
+// for a store with one durable writer, and writes as the log does.
 package bare
 
 import (
@@ -9,36 +9,31 @@ import (
 	"time"
 
 	"github.com/boltwork/boltwork/internal/bench/engine"
+	"github.com/boltwork/boltwork/internal/vfs"
 )
 
 // Engine supports Put from one client, and nothing else.
 var Engine = engine.Engine{Name: "bare sync", Role: engine.Limit, Open: open}
 
-const (
-	blockSize = 4 << 10
-	fileSize  = 8 << 20
-)
+const fileSize = 8 << 20
 
 // A loop overwrites blocks that are already on the disk, so a sync has no
 // metadata to commit.
 type loop struct {
 	engine.Store
-	file   *os.File
+	file   vfs.File
 	delay  time.Duration
 	offset int64
 	record []byte
 }
 
 func open(cfg engine.Config) (engine.Store, error) {
-	file, err := os.Create(filepath.Join(cfg.Dir, "log"))
+	file, err := vfs.OS{}.Open(filepath.Join(cfg.Dir, "log"), os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}
-	// One large write would be cached in large pages, each counted whole as written.
-	block := make([]byte, blockSize)
-	for n := 0; n < fileSize && err == nil; n += blockSize {
-		_, err = file.Write(block)
-	}
+	file = vfs.ForAppends(file)
+	_, err = file.WriteAt(make([]byte, fileSize), 0)
 	if err := errors.Join(err, file.Sync()); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
@@ -65,5 +60,5 @@ func (c client) Put(key, value []byte) error {
 	}
 	l.offset += int64(len(l.record))
 	time.Sleep(l.delay)
-	return syncData(l.file)
+	return l.file.Sync()
 }
