@@ -7,6 +7,8 @@ import (
 	"iter"
 	"sync"
 	"sync/atomic"
+
+	"github.com/boltwork/boltwork/internal/spin"
 )
 
 // Errors of a [Tracer] that is asked for something in the wrong state.
@@ -47,7 +49,7 @@ type Tracer struct {
 	on atomic.Bool // rec != nil
 	_  [63]byte    // keeps the readers of on off the cache line of mu
 
-	mu    sync.Mutex // orders all events; guards the fields below
+	mu    spin.Mutex // orders all events; guards the fields below
 	rec   *recording
 	store Event // the Open event that describes the store now, if there is one
 
@@ -66,18 +68,8 @@ func (t *Tracer) Emit(e Event) {
 	}
 }
 
-// spins bounds the tries for mu before an emitter sleeps on it. An emitter often
-// holds a lock table's mutex; if it slept at each collision, everyone who needs
-// that table would wait for the scheduler instead of for one short append.
-const spins = 4000
-
 func (t *Tracer) emit(e *Event) {
-	for i := 0; !t.mu.TryLock(); i++ {
-		if i == spins {
-			t.mu.Lock()
-			break
-		}
-	}
+	t.mu.Lock()
 	if t.rec != nil {
 		t.rec.record(e)
 	}
@@ -156,7 +148,7 @@ func (t *Tracer) start(w io.Writer, opts Options) error {
 		return ErrStarted
 	}
 	t.freeze(func(listing iter.Seq[Event]) {
-		t.rec = newRecording(&t.mu, w, opts)
+		t.rec = newRecording(&t.mu.Mutex, w, opts)
 		t.rec.open(t.store, listing)
 		t.on.Store(true)
 	})

@@ -41,7 +41,7 @@ type orderView struct {
 
 const (
 	pageKeys = 64
-	// A scan sifts at most this many unsorted keys.
+	// A scan sifts this many unsorted keys before it would rather sort them.
 	maxUnsorted = 48
 	// Unless scans do it, keys are sorted in lots of this size.
 	sortLot = 16 << 10
@@ -167,20 +167,26 @@ func (t *Table) Sort() {
 	o.sortLocked()
 }
 
-// current returns a view that lacks at most maxUnsorted of the first count keys.
+// current returns a view that lacks few of the first count keys. Rather than wait
+// for another scan to sort them, it makes do with one that lacks some more.
 func (o *orderIndex) current(count int64) *orderView {
-	usable := func(v *orderView) bool { return v != nil && count-v.count <= maxUnsorted }
-	if v := o.view.Load(); usable(v) {
+	lacks := func(v *orderView, most int64) bool { return v != nil && count-v.count <= most }
+	v := o.view.Load()
+	switch {
+	case lacks(v, maxUnsorted):
+		return v
+	case !lacks(v, 16*maxUnsorted):
+		o.mu.Lock()
+	case !o.mu.TryLock():
 		return v
 	}
-	o.mu.Lock()
 	defer o.mu.Unlock()
-	if v := o.view.Load(); usable(v) {
+	if v := o.view.Load(); lacks(v, maxUnsorted) {
 		return v
 	}
 	o.sortLocked()
-	v := o.tree
+	v = new(o.tree)
 	v.Tree = v.Clone()
-	o.view.Store(&v)
-	return &v
+	o.view.Store(v)
+	return v
 }
