@@ -38,8 +38,7 @@ func (db *DB) checkpoint() error {
 		err = db.log.Trim(rest)
 	}
 	if err != nil {
-		db.stop(fmt.Errorf("checkpoint: %w", err))
-		return db.stopped()
+		return db.stop(fmt.Errorf("checkpoint: %w", err))
 	}
 	db.tracer.Emit(trace.Event{Kind: trace.CheckpointEnd, Seq: seq})
 	db.counters.checkpoints.Add(1)

@@ -45,8 +45,7 @@ func (db *DB) submit(ctx context.Context, owner uint64, writes []byte) (uint64, 
 		db.traceWrites(owner, seq, writes)
 	}
 	if _, err := db.log.Append(writes); err != nil {
-		db.stop(err)
-		return 0, db.stopped()
+		return 0, db.stop(err)
 	}
 	db.last.Store(seq)
 	if len(db.watchers) > 0 {
@@ -103,8 +102,7 @@ func (db *DB) awaitOthers(seq uint64) error {
 		return nil
 	}
 	if err := db.log.Wait(seq); err != nil {
-		db.stop(err)
-		return db.stopped()
+		return db.stop(err)
 	}
 	return nil
 }
@@ -113,16 +111,18 @@ func (db *DB) logFailed(err error) error {
 	if errors.Is(err, wal.ErrClosed) {
 		err = ErrClosed
 	}
-	db.stop(err)
+	_ = db.stop(err)
 	return fmt.Errorf("%w: %w", ErrCommitUnknown, err)
 }
 
-// stop refuses all later writes. It may be called under any mutex.
-func (db *DB) stop(cause error) {
+// stop refuses all later writes, and returns what stopped then does. It may be
+// called under any mutex.
+func (db *DB) stop(cause error) error {
 	err := fmt.Errorf("%w until the store is reopened: %w", ErrStopped, cause)
 	if db.failure.CompareAndSwap(nil, &err) {
 		db.requestCheckpoint() // the housekeeper tells the logger and the throttled writers
 	}
+	return db.stopped()
 }
 
 // stopped returns why writes have stopped, or nil.

@@ -34,7 +34,8 @@ func Open(dir string, opts *Options) (*DB, error) {
 	db.closing, db.cancel = context.WithCancel(context.Background())
 	db.closeOnce = sync.OnceValue(db.close)
 	db.lanes.init()
-	db.store, err = stripe.Open(dir, stripe.Options{ReadOnly: o.ReadOnly, ShardSize: o.ShardSize, Tracer: o.Tracer, OnFailure: db.stop})
+	onFailure := func(err error) { _ = db.stop(err) }
+	db.store, err = stripe.Open(dir, stripe.Options{ReadOnly: o.ReadOnly, ShardSize: o.ShardSize, Tracer: o.Tracer, OnFailure: onFailure})
 	if err != nil {
 		return nil, err
 	}

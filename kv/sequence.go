@@ -129,8 +129,7 @@ func (db *DB) reserve(ctx context.Context, name string, s *sequence, ceiling uin
 	}
 	// Even with NoSync, or a power cut would bring back ids that have been given out.
 	if err := db.log.Sync(); err != nil {
-		db.stop(err)
-		return db.stopped()
+		return db.stop(err)
 	}
 	s.ceiling.Store(ceiling)
 	return nil

@@ -126,8 +126,7 @@ func (h *housekeeper) onTick() error {
 // so that the old ones go.
 func (db *DB) flush(moveOn func() error) error {
 	if err := moveOn(); err != nil {
-		db.stop(err)
-		return db.stopped()
+		return db.stop(err)
 	}
 	return db.checkpoint()
 }
