@@ -91,24 +91,24 @@ func (m *merger) next() *stripe.Record {
 	}
 }
 
-// drain adds to p up to n of the records that next would return, if that is
-// quick: while they come from the shards, with nothing in a memtable to say otherwise.
-func (m *merger) drain(p *stripe.Pile, n int) {
+// drain adds to p the records that next would return, as Cursor.Drain does, if that
+// is quick: while they come from the shards, with nothing in a memtable to say otherwise.
+func (m *merger) drain(p *stripe.Pile, q stripe.Quota) {
 	if m.spent != 1<<m.count {
 		return
 	}
-	var fence []byte
-	fenced := false
 	for i := range m.count {
 		t := &m.tables[i]
 		if t.HasDeletedRanges() {
 			return
 		}
-		if m.valid&(1<<i) != 0 && (!fenced || bytes.Compare(t.Key, fence) < 0 != m.reverse) {
-			fence, fenced = t.Key, true
+		if m.valid&(1<<i) != 0 && (q.Fence == nil || bytes.Compare(t.Key, q.Fence) < 0 != m.reverse) {
+			q.Fence = t.Key // which is never nil
 		}
 	}
-	m.shards.Drain(p, n, fence, fenced)
+	if !m.shards.Drain(p, &q) {
+		m.valid, m.spent = m.valid&^m.spent, 0
+	}
 }
 
 // seek moves the layers from first on to the start of r, unless they are past it.

@@ -32,54 +32,56 @@ type scan struct {
 	lot
 }
 
-// A lot is the records in hand.
-type lot struct {
-	pile         stripe.Pile
-	keys, values []byte // the pile's bytes, or unless the scan is NoCopy a copy to give away
-	at, count    int    // the next to yield, and how many there are
-	exhausted    bool   // the merge had no more
+// A query is a scan that has yet to run. Scan and Records make one call and a
+// closure, and so are inlined; the body of the caller's loop then stays on its stack.
+type query struct {
+	source source
+	bounds Range
+	opts   ScanOption
 }
 
-const (
-	maxLot      = 256
-	maxLotBytes = 32 << 10
-	maxKeptLot  = 4 * maxLotBytes
-)
+func (q query) pairs() iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) { q.yieldPairs(yield) }
+}
 
-func pairs(src source, r Range, opts []ScanOption) iter.Seq2[[]byte, []byte] {
-	r, o := r.Clone(), mergeScanOptions(opts)
-	return func(yield func(key, value []byte) bool) {
-		runScan(src, r, o, func(sc *scan) {
-			for sc.next() && yield(sc.pair(sc.at-1)) { //nolint:revive // all is in the condition
+func (q query) records() iter.Seq[Record] {
+	return func(yield func(Record) bool) { q.yieldRecords(yield) }
+}
+
+func (q query) yieldPairs(yield func(key, value []byte) bool) {
+	q.run(func(l *lot) bool {
+		for i := range l.count {
+			if !yield(l.pair(i)) {
+				return false
 			}
-		})
-	}
+		}
+		return true
+	})
 }
 
-func records(src source, r Range, opts []ScanOption) iter.Seq[Record] {
-	r, o := r.Clone(), mergeScanOptions(opts)
-	return func(yield func(Record) bool) {
-		runScan(src, r, o, func(sc *scan) {
-			for sc.next() {
-				if key, value := sc.pair(sc.at - 1); !yield(Record{key, value, fromExpiry(sc.pile.Expiry(sc.at - 1))}) {
-					return
-				}
+func (q query) yieldRecords(yield func(Record) bool) {
+	q.run(func(l *lot) bool {
+		for i := range l.count {
+			if key, value := l.pair(i); !yield(Record{key, value, fromExpiry(l.pile.Index[i].Expiry)}) {
+				return false
 			}
-		})
-	}
+		}
+		return true
+	})
 }
 
-func runScan(src source, r Range, o ScanOption, loop func(*scan)) {
-	if src.usable() != nil {
+func (q query) run(yield func(*lot) bool) {
+	if q.source.usable() != nil {
 		return
 	}
-	pool := &src.store().scans
+	pool := &q.source.store().scans
 	sc, ok := pool.Get().(*scan)
 	if !ok {
 		sc = new(scan)
 	}
-	sc.start(src, r, o)
-	loop(sc)
+	sc.start(q.source, q.bounds, q.opts)
+	for sc.nextLot() && yield(&sc.lot) { //nolint:revive // all is in the condition
+	}
 	sc.stop()
 	pool.Put(sc)
 }
@@ -87,7 +89,7 @@ func runScan(src source, r Range, o ScanOption, loop func(*scan)) {
 // start begins a scan of r, whose bytes it keeps.
 func (sc *scan) start(src source, r Range, o ScanOption) {
 	sc.source, sc.rest, sc.ScanOption = src, r, o
-	sc.writes, sc.size, sc.pile.NoValues = src.writeCount(), 0, o.has(keysOnly)
+	sc.writes, sc.size = src.writeCount(), 0
 	sc.clear()
 	err := checkRange(r)
 	if o.limit < 0 {
@@ -100,8 +102,8 @@ func (sc *scan) start(src source, r Range, o ScanOption) {
 func (sc *scan) stop() {
 	sc.merger.close()
 	sc.clear()
-	if sc.source, sc.rest = nil, (Range{}); cap(sc.pile.Values) > maxKeptLot {
-		sc.pile.Values = nil
+	if sc.source, sc.rest = nil, (Range{}); cap(sc.pile.Bytes) > maxKeptLot {
+		sc.pile.Bytes = nil
 	}
 }
 
@@ -136,55 +138,21 @@ func (sc *scan) nextSize(first, firstIfLimited int) int {
 	return sc.size
 }
 
-func (l *lot) clear() {
-	l.pile.Reset()
-	l.keys, l.values, l.at, l.count = nil, nil, 0, 0
-}
-
-// pair returns record i. Only a scan for keys alone has nil values.
-func (l *lot) pair(i int) (key, value []byte) {
-	a, b, c, d := l.pile.Span(i)
-	return l.keys[a:b:b], l.values[c:d:d]
-}
-
 // read replaces the lot with up to n records from the merge.
 func (sc *scan) read(n int) error {
 	sc.clear()
 	m, p := &sc.merger, &sc.pile
+	q := stripe.Quota{Count: n, Size: maxLotBytes, Now: m.now}
 	err := m.shards.Guard(func() {
-		for p.Len() < n && len(p.Keys)+len(p.Values) < maxLotBytes {
+		for !q.Met(p) {
 			r := m.next()
 			if sc.exhausted = r == nil; sc.exhausted {
 				break
 			}
-			p.Add(r)
-			m.drain(p, n-p.Len())
+			sc.add(r, sc.ScanOption)
+			m.drain(p, q)
 		}
 	})
-	sc.deal()
+	sc.deal(sc.ScanOption)
 	return err
-}
-
-// deal makes the pile's records the lot. Keys and values are apart, so that a
-// key that is kept does not keep values.
-func (sc *scan) deal() {
-	sc.count, sc.keys, sc.values = sc.pile.Len(), sc.give(&sc.pile.Keys), nil
-	if !sc.has(keysOnly) {
-		sc.values = sc.give(&sc.pile.Values)
-	}
-}
-
-// give returns the bytes of a buffer, not nil, for the caller of the scan.
-func (sc *scan) give(buffer *[]byte) []byte {
-	b := *buffer
-	switch {
-	case len(b) == 0:
-		return []byte{}
-	case sc.has(noCopy):
-		return b
-	case len(b) > maxKeptLot:
-		*buffer = nil
-		return b
-	}
-	return append([]byte(nil), b...) // which, unlike make, does not clear the memory first
 }

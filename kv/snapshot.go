@@ -161,14 +161,22 @@ func (s *Snapshot) get(key []byte) (e memtable.Entry, err error) {
 // Scan yields the keys of r in order, with their values. If it fails it stops,
 // and Err says why.
 func (s *Snapshot) Scan(r Range, opts ...ScanOption) iter.Seq2[[]byte, []byte] {
-	return pairs(s, r, opts)
+
+	return s.query(r, opts).pairs()
+
 }
 
 // Records is Scan, with each value's expiry.
-func (s *Snapshot) Records(r Range, opts ...ScanOption) iter.Seq[Record] { return records(s, r, opts) }
+func (s *Snapshot) Records(r Range, opts ...ScanOption) iter.Seq[Record] {
+	return s.query(r, opts).records()
+}
 
 // Cursor returns a cursor over r.
 func (s *Snapshot) Cursor(r Range, opts ...ScanOption) *Cursor { return newCursor(s, r, opts) }
+
+func (s *Snapshot) query(r Range, opts []ScanOption) query {
+	return query{s, r.Clone(), mergeScanOptions(opts)}
+}
 
 func (s *Snapshot) store() *DB         { return s.db }
 func (s *Snapshot) writeCount() uint64 { return 0 }

@@ -19,14 +19,24 @@ import (
 //
 // A scan sees the writes that the transaction made before the loop began, and
 // none made inside it.
-func (tx *Tx) Scan(r Range, opts ...ScanOption) iter.Seq2[[]byte, []byte] { return pairs(tx, r, opts) }
+func (tx *Tx) Scan(r Range, opts ...ScanOption) iter.Seq2[[]byte, []byte] {
+
+	return tx.query(r, opts).pairs()
+
+}
 
 // Records is Scan, with each value's expiry.
-func (tx *Tx) Records(r Range, opts ...ScanOption) iter.Seq[Record] { return records(tx, r, opts) }
+func (tx *Tx) Records(r Range, opts ...ScanOption) iter.Seq[Record] {
+	return tx.query(r, opts).records()
+}
 
 // Cursor returns a cursor over r, which locks as Scan does. Each of its moves
 // sees every write that the transaction has made.
 func (tx *Tx) Cursor(r Range, opts ...ScanOption) *Cursor { return newCursor(tx, r, opts) }
+
+func (tx *Tx) query(r Range, opts []ScanOption) query {
+	return query{tx, r.Clone(), mergeScanOptions(opts)}
+}
 
 func (tx *Tx) store() *DB         { return tx.db }
 func (tx *Tx) writeCount() uint64 { return tx.writes.count }
@@ -162,8 +172,8 @@ func (tx *Tx) refillUnlocked(sc *scan, q rangelock.Request) error {
 		}
 		sc.pass(sc.upTo(sc.rest, key))
 		sc.clear()
-		sc.pile.Add(&stripe.Record{Key: key, Value: e.Value, Expiry: e.Expiry})
-		sc.deal()
+		sc.add(&stripe.Record{Key: key, Value: e.Value, Expiry: e.Expiry}, sc.ScanOption)
+		sc.deal(sc.ScanOption)
 		sc.size = candidates
 		return nil
 	}

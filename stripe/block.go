@@ -19,7 +19,9 @@ const RecordOverhead = 32
 
 func (r *Record) weight() int64 { return int64(len(r.Key) + len(r.Value) + RecordOverhead) }
 
-func (r *Record) expired(now int64) bool { return r.Expiry != 0 && r.Expiry <= now }
+func (r *Record) expired(now int64) bool { return expired(r.Expiry, now) }
+
+func expired(expiry, now int64) bool { return expiry != 0 && expiry <= now }
 
 // A shard's records are packed into blocks of about a kilobyte, and each block
 // is one bbolt value. That divides bbolt's cost for a key by the records in a
@@ -36,10 +38,11 @@ func (r *Record) expired(now int64) bool { return r.Expiry != 0 && r.Expiry <= n
 // name and the shard's identity. In place of a large value its record has an
 // offset from the end of the head, a length and a crc, 4 bytes each.
 const (
-	blockHeaderSize = 12
-	largeRefSize    = 12
-	maxNameSize     = 1 << 15 // bbolt's limit on a key
-	maxInlineValue  = 1536
+	blockHeaderSize  = 12
+	recordHeaderSize = 3
+	largeRefSize     = 12
+	maxNameSize      = 1 << 15 // bbolt's limit on a key
+	maxInlineValue   = 1536
 
 	flagExpires = 1
 	flagLarge   = 2
@@ -101,12 +104,17 @@ func (b *block) appendStart(dst []byte) []byte {
 	return append(append(dst, b.name[1:1+shared]...), b.head[blockHeaderSize:blockHeaderSize+rest]...)
 }
 
+// offset returns where record i begins, or with i == count where the last ends.
+func (b *block) offset(i int) int {
+	if i == b.count {
+		return len(b.head)
+	}
+	return int(le.Uint16(b.offsets[2*i:]))
+}
+
 // bytesOf returns record i, or nil if its offsets are wrong.
 func (b *block) bytesOf(i int) []byte {
-	from, to := int(le.Uint16(b.offsets[2*i:])), len(b.head)
-	if i+1 < b.count {
-		to = int(le.Uint16(b.offsets[2*i+2:]))
-	}
+	from, to := b.offset(i), b.offset(i+1)
 	if from > to || to > len(b.head) {
 		return nil
 	}
@@ -116,32 +124,28 @@ func (b *block) bytesOf(i int) []byte {
 // record decodes record i. For a large value, r.Value is only its reference.
 func (b *block) record(i int, r *Record) (large bool, err error) {
 	data := b.bytesOf(i)
-	if len(data) < 3 {
+	if len(data) < recordHeaderSize {
 		return false, errBlockMalformed
 	}
-	flags, key := data[0], 3+8*int(data[0]&flagExpires)
-	value := key + int(le.Uint16(data[1:]))
+	flags, key, value := recordLayout(data)
 	if large = flags&flagLarge != 0; value > len(data) || large && len(data)-value != largeRefSize {
 		return false, errBlockMalformed
 	}
-	r.Key, r.Value, r.Expiry = data[key:value:value], data[value:], 0
-	if flags&flagExpires != 0 {
-		r.Expiry = int64(le.Uint64(data[3:]))
-	}
+	r.Key, r.Value, r.Expiry = data[key:value:value], data[value:], recordExpiry(data)
 	return large, nil
 }
 
-// plain is record for the usual case, which has no flags.
-func (b *block) plain(i int) (key, value []byte, ok bool) {
-	data := b.bytesOf(i)
-	if len(data) < 3 || data[0] != 0 {
-		return nil, nil, false
+// recordLayout reads a record's header, and returns where its key and its value begin.
+func recordLayout(data []byte) (flags byte, key, value int) {
+	key = recordHeaderSize + 8*int(data[0]&flagExpires)
+	return data[0], key, key + int(le.Uint16(data[1:]))
+}
+
+func recordExpiry(data []byte) int64 {
+	if data[0]&flagExpires == 0 {
+		return 0
 	}
-	end := 3 + int(le.Uint16(data[1:]))
-	if end > len(data) {
-		return nil, nil, false
-	}
-	return data[3:end], data[end:], true
+	return int64(le.Uint64(data[recordHeaderSize:]))
 }
 
 // largeValue returns the bytes that ref points to, and the checksum that they

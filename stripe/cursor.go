@@ -122,15 +122,19 @@ func (c *Cursor) fail(err error) bool {
 	return false
 }
 
+func (c *Cursor) step() int {
+	if c.reverse {
+		return -1
+	}
+	return 1
+}
+
 // Next moves to the following record. Once it or Seek has returned false, it
 // must not be called again before a Seek.
 func (c *Cursor) Next() bool {
-	step := 1
-	if c.reverse {
-		step = -1
-	}
+	step := c.step()
 	for c.at += step; c.at < 0 || c.at >= c.walker.count; c.at += step {
-		if !c.nextBlock(step) {
+		if !c.nextBlock() {
 			return false
 		}
 	}
@@ -146,7 +150,7 @@ func (c *Cursor) Next() bool {
 }
 
 // nextBlock moves to just before the first record wanted of the next block.
-func (c *Cursor) nextBlock(step int) bool {
+func (c *Cursor) nextBlock() bool {
 	w := c.walker
 	atEdge := c.reverse && len(w.start) == 0 || !c.reverse && w.end() == nil
 	if !c.inside && !atEdge {
@@ -164,7 +168,7 @@ func (c *Cursor) nextBlock(step int) bool {
 	if more || err != nil {
 		return c.entered(err)
 	}
-	c.index += step
+	c.index += c.step()
 	return c.index >= 0 && c.index < len(c.layout.shards) &&
 		c.layout.shards[c.index].bounds.Overlaps(c.bounds) && c.enter()
 }

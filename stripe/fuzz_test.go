@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 
@@ -62,6 +63,12 @@ func FuzzBlock(f *testing.F) {
 		var r Record
 		for i := range b.count {
 			large, err := b.record(i, &r)
+			var p Pile
+			require.Equal(t, err == nil && !large, b.pile(&p, i, i+1, math.MinInt64))
+			for _, e := range p.Index {
+				require.True(t, sameRecord(r, Record{p.Bytes[e.Key:e.KeyEnd], p.Bytes[e.Value:e.ValueEnd], e.Expiry}))
+			}
+			b.pile(&p, i, b.count, 1)
 			if large && err == nil {
 				r.Value, _, _ = b.largeValue(r.Value)
 			}

@@ -2,6 +2,7 @@ package stripe
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/boltwork/boltwork/keys"
 )
@@ -9,63 +10,112 @@ import (
 // A Pile is copies of records. Its index holds no pointers, so filling it costs
 // the garbage collector nothing.
 type Pile struct {
-	Keys, Values []byte // end to end
-	NoValues     bool   // Add leaves them out
-	ends         []pileEnd
+	Bytes []byte // the records, with gaps between
+	Index []Extent
 }
 
-type pileEnd struct {
-	key, value uint32
-	expiry     int64
+// An Extent says where in a Pile's bytes a record lies.
+type Extent struct {
+	Key, KeyEnd, Value, ValueEnd uint32
+	Expiry                       int64
 }
 
 // Reset empties p, and keeps its memory.
-func (p *Pile) Reset() {
-	p.Keys, p.Values, p.ends = p.Keys[:0], p.Values[:0], append(p.ends[:0], pileEnd{})
+func (p *Pile) Reset() { p.Bytes, p.Index = p.Bytes[:0], p.Index[:0] }
+
+// Add copies a record onto the pile.
+func (p *Pile) Add(key, value []byte, expiry int64) {
+	at, split := uint32(len(p.Bytes)), uint32(len(p.Bytes)+len(key))
+	p.Bytes = append(append(p.Bytes, key...), value...)
+	p.Index = append(p.Index, Extent{at, split, split, uint32(len(p.Bytes)), expiry})
 }
 
-// Len returns the number of records, after a Reset.
-func (p *Pile) Len() int { return len(p.ends) - 1 }
+// A Quota says how much to drain.
+type Quota struct {
+	Count, Size int    // until the pile has this many records, or about this many bytes
+	Fence       []byte // unless it is nil, only the records before this key
+	Now         int64  // those that have expired by then are passed over
+}
 
-// Add copies r onto the pile.
-func (p *Pile) Add(r *Record) {
-	if p.Keys = append(p.Keys, r.Key...); !p.NoValues {
-		p.Values = append(p.Values, r.Value...)
+// Met reports whether p has its records or its bytes.
+func (q *Quota) Met(p *Pile) bool { return len(p.Index) >= q.Count || len(p.Bytes) >= q.Size }
+
+// Drain is a quick way to call Next and add the record to p, again and again. It
+// may stop early, as it does before a large record. The Record is then not the
+// current one, until the next move. It returns false where Next would have.
+func (c *Cursor) Drain(p *Pile, q *Quota) bool {
+	for c.drainBlock(p, q) && !q.Met(p) {
+		if !c.nextBlock() {
+			return false
+		}
 	}
-	p.ends = append(p.ends, pileEnd{uint32(len(p.Keys)), uint32(len(p.Values)), r.Expiry})
+	return true
 }
 
-// Span returns where record i lies in Keys and in Values.
-func (p *Pile) Span(i int) (keyFrom, keyTo, valueFrom, valueTo uint32) {
-	from, to := &p.ends[i], &p.ends[i+1]
-	return from.key, to.key, from.value, to.value
-}
-
-// Expiry returns that of record i.
-func (p *Pile) Expiry(i int) int64 { return p.ends[i+1].expiry }
-
-// Drain is a quick way to call Next and add the record to p, up to n times. It
-// stops at the end of the block, at the fence if there is one, and before a record
-// that is large or has an expiry. The Record is then not the current one, until
-// the next move.
-func (c *Cursor) Drain(p *Pile, n int, fence []byte, fenced bool) {
-	w, step := c.walker, 1
+// drainBlock reports whether it has passed the block's last record.
+func (c *Cursor) drainBlock(p *Pile, q *Quota) bool {
+	w, left, had := c.walker, c.at, len(p.Index)
+	if !c.reverse {
+		left = w.count - 1 - c.at
+	}
+	n := c.within(min(q.Count-had, left), q.Fence)
+	if n == 0 {
+		return left == 0
+	}
+	first := c.at + 1
 	if c.reverse {
-		step, n = -1, min(n, c.at)
-	} else {
-		n = min(n, w.count-1-c.at)
+		first = c.at - n
 	}
-	// A fence outside the block needs no comparing.
-	fenced = fenced && bytes.Compare(fence, w.start) >= 0 && keys.Below(fence, w.end())
-	for ; n > 0; n-- {
-		key, value, ok := w.plain(c.at + step)
-		if !ok || !c.inside && !c.bounds.Contains(key) || fenced && step*bytes.Compare(key, fence) >= 0 {
-			return
-		}
-		if p.Keys = append(p.Keys, key...); !p.NoValues {
-			p.Values = append(p.Values, value...)
-		}
-		p.ends = append(p.ends, pileEnd{key: uint32(len(p.Keys)), value: uint32(len(p.Values))})
-		c.at += step
+	if !w.pile(p, first, first+n, q.Now) {
+		return false
 	}
+	if c.reverse {
+		slices.Reverse(p.Index[had:])
+	}
+	c.at += n * c.step()
+	return n == left
+}
+
+// within returns how many of the next n records of the block come before the
+// fence, the bounds and any large one.
+func (c *Cursor) within(n int, fence []byte) int {
+	w, step := c.walker, c.step()
+	if fence != nil && (c.reverse && bytes.Compare(fence, w.start) < 0 || !c.reverse && !keys.Below(fence, w.end())) {
+		fence = nil
+	}
+	if fence == nil && c.inside && len(w.large) == 0 {
+		return n
+	}
+	var r Record
+	for i := range n {
+		large, err := w.record(c.at+step*(i+1), &r)
+		if large || err != nil || !c.inside && !c.bounds.Contains(r.Key) || fence != nil && step*bytes.Compare(r.Key, fence) >= 0 {
+			return i
+		}
+	}
+	return n
+}
+
+// pile adds the records from first up to end with one copy, unless one of them is
+// large or malformed. It leaves those that have expired out of the index.
+func (b *block) pile(p *Pile, first, end int, now int64) bool {
+	from, index := b.offset(first), p.Index
+	shift, at := len(p.Bytes)-from, from
+	for i := first; i < end; i++ {
+		next := b.offset(i + 1)
+		if at+recordHeaderSize > next || next > len(b.head) {
+			return false
+		}
+		data := b.head[at:next]
+		flags, key, value := recordLayout(data)
+		if flags&flagLarge != 0 || value > len(data) {
+			return false
+		}
+		if expiry, split := recordExpiry(data), uint32(shift+at+value); !expired(expiry, now) {
+			index = append(index, Extent{uint32(shift + at + key), split, split, uint32(shift + next), expiry})
+		}
+		at = next
+	}
+	p.Bytes, p.Index = append(p.Bytes, b.head[from:at]...), index
+	return true
 }
