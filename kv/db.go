@@ -66,24 +66,31 @@ func (db *DB) published() uint64 {
 
 // Get returns key's newest durable value, or [ErrNotFound]. It takes no lock.
 func (db *DB) Get(ctx context.Context, key []byte) ([]byte, error) {
+	return db.AppendValue(ctx, nil, key)
+}
+
+// AppendValue is Get, with the value appended to dst. Using one buffer again and
+// again spares the garbage collector, which matters for large values. With an
+// error it returns dst, whose spare capacity it may have written to.
+func (db *DB) AppendValue(ctx context.Context, dst, key []byte) ([]byte, error) {
 	if err := db.usable(ctx); err != nil {
-		return nil, err
+		return dst, err
 	}
 	if err := checkKey(key); err != nil {
-		return nil, err
+		return dst, err
 	}
 	p, at, err := db.pinPublished(db.lanes.pick())
 	if err != nil {
-		return nil, err
+		return dst, err
 	}
 	var e memtable.Entry
-	err = p.get(key, at.seq, &e)
+	err = p.get(dst, key, at.seq, &e)
 	p.release()
 	if err != nil {
-		return nil, err
+		return dst, err
 	}
 	if e.Deleted || e.Expiry != 0 && expired(e.Expiry, time.Now().UnixNano()) {
-		return nil, ErrNotFound
+		return dst, ErrNotFound
 	}
 	return e.Value, nil
 }

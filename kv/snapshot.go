@@ -146,7 +146,7 @@ func (s *Snapshot) get(key []byte) (e memtable.Entry, err error) {
 		return e, err
 	}
 	if err = checkKey(key); err == nil {
-		err = s.pin.get(key, s.seq, &e)
+		err = s.pin.get(nil, key, s.seq, &e)
 	}
 	s.pin.release()
 	switch {

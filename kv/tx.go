@@ -146,7 +146,7 @@ func (tx *Tx) readStored(key []byte, e *memtable.Entry) error {
 	if err != nil {
 		return err
 	}
-	err = p.get(key, at.seq, e)
+	err = p.get(nil, key, at.seq, e)
 	p.release()
 	tx.read = max(tx.read, e.Seq)
 	tx.traceKey(trace.IOEnd, key, 0)

@@ -122,16 +122,19 @@ func (db *DB) pinPublished(l *lane) (*pin, moment, error) {
 	return p, at, err
 }
 
-// get reads key as of seq. The entry's Value is a copy, and its Seq is 0 if it
-// is older than the memtables.
-func (v *version) get(key []byte, seq uint64, e *memtable.Entry) (err error) {
+// get reads key as of seq. The entry's Value is appended to dst and is not nil,
+// and its Seq is 0 if it is older than the memtables.
+func (v *version) get(dst, key []byte, seq uint64, e *memtable.Entry) (err error) {
+	if dst == nil {
+		dst = []byte{}
+	}
 	if v.active.Get(key, seq, e) || v.frozen != nil && v.frozen.Get(key, seq, e) {
 		if !e.Deleted {
-			e.Value = copyOf(e.Value)
+			e.Value = append(dst, e.Value...)
 		}
 		return nil
 	}
-	e.Value, e.Expiry, err = v.layout.Get(key)
+	e.Value, e.Expiry, err = v.layout.Append(dst, key)
 	e.Deleted = e.Value == nil
 	return err
 }

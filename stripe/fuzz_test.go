@@ -101,8 +101,7 @@ func FuzzPages(f *testing.F) {
 		_ = harmed.blocks.check(reach{paths: [][]byte{lastName}}, 0)
 		w := &walker{shard: harmed, cursor: treeCursor{tree: &harmed.blocks}}
 		for _, rec := range want {
-			var r Record
-			if found, err := w.find(rec.Key, &r); err == nil && (!found || !sameRecord(r, rec)) {
+			if value, expiry, err := w.get([]byte{}, rec.Key); err == nil && (value == nil || !sameRecord(Record{rec.Key, value, expiry}, rec)) {
 				t.Fatalf("a wrong answer for %q", rec.Key)
 			}
 		}

@@ -1,7 +1,6 @@
 package stripe
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"runtime/debug"
@@ -58,39 +57,22 @@ func (l *Layout) LiveBytes() (total int64) {
 // Get returns a copy of key's value, which is nil only if there is no record,
 // and its expiry.
 func (l *Layout) Get(key []byte) (value []byte, expiry int64, err error) {
+	return l.Append([]byte{}, key)
+}
+
+// Append is Get, with the value appended to dst, which must not be nil.
+func (l *Layout) Append(dst, key []byte) (value []byte, expiry int64, err error) {
 	s := l.shards[l.bounds.Find(key)]
 	defer catch(debug.SetPanicOnFault(true), &s.file, &err)
 	w, err := s.walker()
 	if err != nil {
 		return nil, 0, err
 	}
-	var r Record
-	found, err := w.find(key, &r)
-	if err != nil {
+	if value, expiry, err = w.get(dst, key); err != nil {
 		return nil, 0, s.damaged(err)
-	}
-	if found {
-		stored := r.Value
-		value = make([]byte, len(stored)) // followed by the copy, it is not cleared first
-		copy(value, stored)
-		expiry = r.Expiry
 	}
 	w.done()
 	return value, expiry, nil
-}
-
-func (w *walker) find(key []byte, r *Record) (bool, error) {
-	if err := w.seek(key); err != nil {
-		return false, err
-	}
-	i, err := w.search(key)
-	if err != nil || i == w.count {
-		return false, err
-	}
-	if _, err := w.record(i, r); err != nil || !bytes.Equal(r.Key, key) {
-		return false, err
-	}
-	return true, w.read(i, r, true)
 }
 
 // A Shard describes one shard.

@@ -1,7 +1,6 @@
 package stripe
 
 import (
-	"hash/crc32"
 	"slices"
 
 	"github.com/boltwork/boltwork/keys"
@@ -61,8 +60,9 @@ func (p *packer) add(r *Record) {
 	}
 	b = le.AppendUint32(b, uint32(len(p.large)))
 	b = le.AppendUint32(b, uint32(len(r.Value)))
-	p.records = le.AppendUint32(b, crc32.Checksum(r.Value, castagnoli))
-	p.large = append(p.large, r.Value...)
+	var sum uint32
+	p.large, sum = appendSummed(p.large, r.Value)
+	p.records = le.AppendUint32(b, sum)
 }
 
 // finish ends the current block at end, or as the last block if end is nil.

@@ -150,13 +150,40 @@ func (w *walker) read(i int, r *Record, withValue bool) error {
 	if r.Value, sum, err = w.largeValue(r.Value); err != nil || !withValue {
 		return err
 	}
-	if w.unhinted += len(r.Value); len(r.Value) >= readAhead {
-		w.readAhead(r.Value, 0, len(r.Value))
-	}
+	w.hintLarge(r.Value)
 	if crc32.Checksum(r.Value, castagnoli) != sum {
 		return errValueChecksum
 	}
 	return nil
+}
+
+// get is [Layout.Append].
+func (w *walker) get(dst, key []byte) (value []byte, expiry int64, err error) {
+	if err := w.seek(key); err != nil {
+		return nil, 0, err
+	}
+	i, err := w.search(key)
+	if err != nil || i == w.count {
+		return nil, 0, err
+	}
+	var r Record
+	large, err := w.record(i, &r)
+	if err != nil || !bytes.Equal(r.Key, key) {
+		return nil, 0, err
+	}
+	if !large {
+		return append(dst, r.Value...), r.Expiry, nil
+	}
+	stored, sum, err := w.largeValue(r.Value)
+	if err != nil {
+		return nil, 0, err
+	}
+	w.hintLarge(stored)
+	value, got := appendSummed(dst, stored)
+	if got != sum {
+		return nil, 0, errValueChecksum
+	}
+	return value, r.Expiry, nil
 }
 
 // bbolt tells the kernel that its reads are random, so a long walk has to ask.
@@ -166,6 +193,12 @@ func (w *walker) hint(offset int) {
 	if w.unhinted += len(w.head); w.unhinted >= readAhead/2 {
 		w.unhinted = 0
 		w.readAhead(w.head, offset, readAhead)
+	}
+}
+
+func (w *walker) hintLarge(value []byte) {
+	if w.unhinted += len(value); len(value) >= readAhead {
+		w.readAhead(value, 0, len(value))
 	}
 }
 

@@ -43,7 +43,8 @@ func (r *runner) newTurn(c contest, e entrant, round int) *turn {
 		t.job.Bulk = nil
 	}
 	t.config = engine.Config{
-		Mode: e.mode, Label: c.workload.Name, Writers: t.job.Writers, Ascending: t.job.Ascending, Tuning: r.Tuning,
+		Mode: e.mode, Label: c.workload.Name, Writers: t.job.Writers, Tuning: r.Tuning,
+		Ascending: t.job.Ascending, ReuseValues: t.job.ReuseValues,
 	}
 	if e.Name == r.Engines[0].Name {
 		r.probed++

@@ -40,12 +40,13 @@ type Engine struct {
 // A Config tells an engine where to open and what work is coming, so that it
 // can be tuned as its own users would tune it.
 type Config struct {
-	Dir       string // exists, and is empty or holds this engine's store
-	Mode      string // one of Engine.Modes, or empty for the plainest
-	Label     string // names the transactions in a trace
-	Writers   int    // goroutines that will commit
-	Ascending bool   // keys will be written in order
-	Tracer    *trace.Tracer
+	Dir         string // exists, and is empty or holds this engine's store
+	Mode        string // one of Engine.Modes, or empty for the plainest
+	Label       string // names the transactions in a trace
+	Writers     int    // goroutines that will commit
+	Ascending   bool   // keys will be written in order
+	ReuseValues bool   // Get copies into one buffer, as the peers always do
+	Tracer      *trace.Tracer
 	Tuning
 }
 

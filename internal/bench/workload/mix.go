@@ -33,7 +33,7 @@ func (m mix) plan(p Params) Job {
 	if (m.update > 0 || m.writing) && j.data.numbered() {
 		j.versions = make(ledger, p.Keys)
 	}
-	job := Job{Preload: j.data, Step: j.step}
+	job := Job{Preload: j.data, Step: j.step, ReuseValues: m.noCopy}
 	switch {
 	case m.writing:
 		job.Writers, job.Writer, job.Audit = 1, &Writer{j}, j.audit

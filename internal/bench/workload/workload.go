@@ -61,11 +61,12 @@ type Workload struct {
 // A Job is one engine's turn at a workload. It remembers what the engine has
 // acknowledged, so it cannot be used twice.
 type Job struct {
-	Unit      string   // what a step counts
-	Preload   *Dataset // what the store must hold at the start; nil for nothing
-	Writers   int      // goroutines that commit
-	Ascending bool     // keys are written in order
-	Finite    bool     // it runs until ErrFinished, and closing the store is part of the work
+	Unit        string   // what a step counts
+	Preload     *Dataset // what the store must hold at the start; nil for nothing
+	Writers     int      // goroutines that commit
+	Ascending   bool     // keys are written in order
+	ReuseValues bool     // see engine.Config
+	Finite      bool     // it runs until ErrFinished, and closing the store is part of the work
 
 	// Step returns the function that a client calls over and over.
 	Step func(c *Client) Step
@@ -98,6 +99,7 @@ var All = []Workload{
 	{Name: "transfer", About: "read two accounts, then write both", Core: true, Clients: []int{writers}, counts: true, plan: planTransfer},
 	{Name: "booking", About: "scan a window, insert if it is empty", Core: true, Clients: []int{writers}, plan: planBooking},
 	{Name: "get", About: "read one key", Core: true, Clients: []int{readers}, plan: mix{read: 100}.plan},
+	{Name: "get-append", About: "get, with Boltwork's AppendValue", Clients: []int{readers}, plan: mix{read: 100, noCopy: true}.plan},
 	{Name: "get-skewed", About: "read one key, mostly popular ones", Clients: []int{readers}, skewed: true, plan: mix{read: 100}.plan},
 	{Name: "scan", About: "read consecutive keys", Core: true, Clients: []int{readers}, plan: mix{scan: 100}.plan},
 	{Name: "scan-nocopy", About: "scan, with Boltwork's NoCopy", Clients: []int{readers}, plan: mix{scan: 100, noCopy: true}.plan},

@@ -20,10 +20,11 @@ type store struct {
 	db      *kv.DB
 	txOpts  []kv.TxOption
 	restore func()
+	reuse   bool
 }
 
 func open(cfg engine.Config) (engine.Store, error) {
-	s := &store{txOpts: []kv.TxOption{kv.Label(cfg.Label)}, restore: func() {}}
+	s := &store{txOpts: []kv.TxOption{kv.Label(cfg.Label)}, restore: func() {}, reuse: cfg.ReuseValues}
 	if cfg.SyncDelay > 0 {
 		s.restore = fault.Slow(cfg.Dir, cfg.SyncDelay)
 	}
@@ -60,8 +61,9 @@ func (s *store) Client() engine.Client { return &client{store: s} }
 
 type client struct {
 	*store
-	tx txn
-	_  cpu.CacheLinePad
+	tx    txn
+	value []byte
+	_     cpu.CacheLinePad
 }
 
 func found(value []byte, err error) ([]byte, error) {
@@ -71,7 +73,13 @@ func found(value []byte, err error) ([]byte, error) {
 	return value, err
 }
 
-func (c *client) Get(key []byte) ([]byte, error) { return found(c.db.Get(context.Background(), key)) }
+func (c *client) Get(key []byte) (_ []byte, err error) {
+	if !c.reuse {
+		return found(c.db.Get(context.Background(), key))
+	}
+	c.value, err = c.db.AppendValue(context.Background(), c.value[:0], key)
+	return found(c.value, err)
+}
 
 func (c *client) Put(key, value []byte) error { return c.db.Put(context.Background(), key, value) }
 
