@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/cpu"
 
@@ -24,8 +26,10 @@ var ErrClosed = errors.New("log is closed")
 //     A goroutine kept for the purpose would cost two more hand-offs a group.
 //  3. A leader first lets the members of the group before wake. Those that append
 //     again at once then share its sync, where otherwise a crowd would split into
-//     two halves that take turns. It waits for no clock and no user code, and a
-//     lone writer waits for nobody.
+//     two halves that take turns. But if waking takes more than half as long as the
+//     sync did, the processors are the limit, and it goes ahead so that they do not
+//     idle through the next. It waits for no timer and no user code, and a lone
+//     writer waits for nobody.
 //  4. After a failed write or sync nothing more is written.
 type Log struct {
 	opts  Options
@@ -56,15 +60,17 @@ type group struct {
 	err   error
 
 	// waiting counts the leader, and those who wait for it and have yet to wake.
-	// Once it is zero nobody joins, and dispersed is closed.
 	waiting   atomic.Int32
-	dispersed chan struct{}
+	patience  time.Time     // when the next leader has waited long enough for them
+	dispersed chan struct{} // closed when it may go on
+	disperse  sync.Once
 }
 
 // leave ends the caller's part in g, which is done.
 func (g *group) leave() error {
-	if g.waiting.Add(-1) == 0 {
-		close(g.dispersed)
+	const lookEvery = 4 // members; the last few are worth waiting for in any case
+	if n := g.waiting.Add(-1); n == 0 || n > lookEvery && n%lookEvery == 0 && time.Until(g.patience) < 0 {
+		g.disperse.Do(func() { close(g.dispersed) })
 	}
 	return g.err
 }
@@ -179,6 +185,7 @@ func (l *Log) lead(g *group) error {
 	l.latest, l.open, l.spare = g, newGroup(last+1, l.spare), nil
 	l.mu.Unlock()
 
+	began := time.Now()
 	sync := !l.opts.NoSync || g.work&mustSync != 0
 	if err == nil {
 		err = l.write(g, sync)
@@ -192,7 +199,7 @@ func (l *Log) lead(g *group) error {
 	}
 
 	l.mu.Lock()
-	if int64(cap(g.frame)) <= l.files.fullSize/2 { // one large group leaves little behind
+	if int64(cap(g.frame)) <= l.files.fullSize { // one large group leaves little behind
 		l.spare = g.frame
 	}
 	if err != nil {
@@ -201,7 +208,7 @@ func (l *Log) lead(g *group) error {
 		l.stats.add(last+1-g.first, len(g.frame))
 	}
 	l.mu.Unlock()
-	g.frame, g.err = nil, err
+	g.frame, g.err, g.patience = nil, err, began.Add(time.Since(began)*3/2)
 	close(g.done)
 	return g.leave()
 }
