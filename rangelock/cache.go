@@ -41,10 +41,15 @@ func (t *table) welcomes(s *sublock) bool {
 		return true
 	}
 	b := t.bucket(s.hash)
-	seen := b.ghost == s.hash
-	b.ghost = s.hash
-	// A small table remembers few ghosts, and would never grow without some luck.
-	return seen || s.shape == oneKey && rand.Uint32N(luckyOneIn) == 0
+	once, twice := b.ghost == s.hash, b.ghost == ^s.hash
+	if b.ghost = s.hash; s.shape == oneKey {
+		// A small table remembers few ghosts, and would never grow without some luck.
+		return once || rand.Uint32N(luckyOneIn) == 0
+	}
+	if once { // one rival or one retry does not make a range popular
+		b.ghost = ^s.hash
+	}
+	return twice
 }
 
 // keep reports whether s, which is not in use, stays in the cache.

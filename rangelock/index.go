@@ -28,7 +28,7 @@ type index struct {
 type bucket struct {
 	head   *sublock
 	filter uint32 // the marks of the chain, so that a miss seldom has to walk it
-	ghost  uint32 // the hash of the last extent here that the cache turned away
+	ghost  uint32 // the hash of the last extent here that the cache turned away; inverted if twice
 }
 
 func mark(hash uint32) uint32 { return 1 << (hash >> 27) }
