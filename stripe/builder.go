@@ -14,7 +14,7 @@ import (
 const flushSize = 512 << 10
 
 // A builder writes a new shard file from ascending records. Nothing names the
-// file yet, so bbolt need not sync it and is free to remap it.
+// file yet, so bbolt need not sync it and may remap it.
 type builder struct {
 	store  *Store
 	path   string
@@ -24,7 +24,8 @@ type builder struct {
 	packer packer
 }
 
-func (s *Store) newBuilder(start []byte, applied uint64, now int64) (*builder, error) {
+// newBuilder begins a file that is expected to reach about size bytes.
+func (s *Store) newBuilder(start []byte, size int64, applied uint64, now int64) (*builder, error) {
 	b := &builder{store: s}
 	b.label = label{Store: s.manifest.Store, Shard: s.nextShard.Add(1) - 1, Applied: applied, Through: applied, summary: summary{Born: now}}
 	b.label.Range.Start = start
@@ -37,6 +38,7 @@ func (s *Store) newBuilder(start []byte, applied uint64, now int64) (*builder, e
 		}
 		opts := boltOptions(&b.os)
 		opts.NoSync, opts.NoGrowSync = true, true
+		opts.InitialMmapSize = int(min(size, 1<<28)) // a remap copies all that the transaction holds
 		b.db, err = bbolt.Open(b.path, vfs.FileMode, opts)
 		return err
 	})

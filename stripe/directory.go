@@ -93,7 +93,7 @@ func (s *Store) createFirstShard() error {
 	if err := s.Sweep(); err != nil {
 		return err
 	}
-	b, err := s.newBuilder(nil, 0, 0)
+	b, err := s.newBuilder(nil, 0, 0, 0)
 	if err != nil {
 		return err
 	}

@@ -137,7 +137,7 @@ func (r *rewriter) flushDue() bool {
 
 func (r *rewriter) begin(start []byte) error {
 	r.traceWrite(r.job.old[0].id, r.job.bounds)
-	out, err := r.store.newBuilder(start, r.Mark.Seq, r.Now)
+	out, err := r.store.newBuilder(start, min(r.target, r.job.weight-r.consumed), r.Mark.Seq, r.Now)
 	if err != nil {
 		return err
 	}
