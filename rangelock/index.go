@@ -196,7 +196,7 @@ func (t *table) rivals(s *sublock, mode Mode, yield func(*sublock) bool) {
 		if s.shape == oneKey {
 			continue
 		}
-		if len(c.unsorted) > 0 {
+		for len(c.unsorted) > 0 {
 			t.sortKeys(c)
 		}
 		if !c.keys.root.overlapping(s.extent(), other) {
@@ -205,9 +205,27 @@ func (t *table) rivals(s *sublock, mode Mode, yield func(*sublock) bool) {
 	}
 }
 
+// sortKeys moves a lot of keys into the tree.
 func (t *table) sortKeys(c *claims) {
-	for _, s := range c.unsorted {
+	rest := max(len(c.unsorted)-lotSize, 0)
+	lot := c.unsorted[rest:]
+	for _, s := range lot {
 		s.node = t.m.plant(&c.keys, s)
 	}
-	c.unsorted = emptied(c.unsorted)
+	clear(lot)
+	if c.unsorted = c.unsorted[:rest]; rest == 0 {
+		c.unsorted = emptied(c.unsorted)
+	}
+}
+
+// sortAhead sorts one lot, and says so, if a range request in mode would otherwise
+// have to sort many.
+func (t *table) sortAhead(mode Mode) bool {
+	for claim := Exclusive; claim.conflicts(mode); claim-- {
+		if c := &t.claims[claim]; len(c.unsorted) > lotSize {
+			t.sortKeys(c)
+			return true
+		}
+	}
+	return false
 }

@@ -305,7 +305,7 @@ func (o *Owner) Release() {
 	var wanted []Range
 	for i := 0; i < len(o.held); {
 		t := lockTable(&o.held[i].table)
-		for ; i < len(o.held) && o.held[i].table.Load() == t; i++ {
+		for end := min(i+lotSize, len(o.held)); i < end && o.held[i].table.Load() == t; i++ {
 			h := o.held[i]
 			if o.victim && h.mode == Exclusive {
 				wanted = append(wanted, h.sub.extent().Clone())

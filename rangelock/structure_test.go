@@ -163,3 +163,25 @@ func TestTopLockEndsWithItsTransaction(t *testing.T) {
 		require.NotZero(t, m.Stats().Sublocks, "only the lower level is cached")
 	})
 }
+
+func TestHugeTransactionSharesItsTable(t *testing.T) {
+	m := New(Options{})
+	table, huge, other := m.layout.Load().tables[0], m.NewOwner(), m.NewOwner()
+	var key [16]byte
+	for i := range 3*lotSize + 1 {
+		_, err := huge.AcquireKey(t.Context(), numbered(&key, scatter(i)), Request{Mode: Exclusive, Points: -1})
+		require.NoError(t, err)
+	}
+	sorted, most := 0, 0
+	table.mu.watch = func(bool) {
+		now := table.claims[Exclusive].keys.size
+		sorted, most = now, max(most, now-sorted, sorted-now)
+	}
+
+	require.False(t, other.TryLock(keys.Prefix(numbered(&key, scatter(7))), Shared))
+	require.Equal(t, 3*lotSize+1, sorted)
+	huge.Release()
+	require.Zero(t, sorted)
+	require.Equal(t, lotSize, most, "keys sorted or released in one visit")
+	require.True(t, other.TryLock(keys.All(), Shared))
+}

@@ -7,6 +7,10 @@ import (
 	"github.com/boltwork/boltwork/trace"
 )
 
+// lotSize is how many sublocks are sorted or released in one visit to a table, so
+// that a huge transaction does not keep others from its mutex.
+const lotSize = 8 << 10
+
 // A table holds the sublocks of one stripe. Every method needs mu, and none
 // blocks, takes another mutex of the manager, or calls an owner.
 type table struct {
@@ -49,7 +53,7 @@ type outcome uint8
 const (
 	granted       outcome = iota
 	refused               // it would have to wait
-	jammed                // it would have to wait behind a waiter, and its owner can afford to ask again
+	jammed                // it is to ask again, rather than wait behind a waiter or keep the mutex for long
 	shut                  // the manager is closed
 	queued                // it waits, and cannot have closed a cycle
 	queuedInChain         // it holds locks, and waits for an owner that waits too
@@ -98,6 +102,10 @@ func (t *table) request(h *holder, p *piece) (taken, outcome) {
 // holder or an earlier waiter is in its way too.
 func (t *table) miss(h, held *holder, p *piece) outcome {
 	s, w := h.sub, &h.owner.wait
+	if p.shape != oneKey && t.sortAhead(h.mode) {
+		t.settle(s)
+		return jammed
+	}
 	w.holder, w.held, w.ticket, w.passed = h, held, lastTicket, w.passed[:0]
 	blocker, crowded, out := t.survey(w, p)
 	if out != queued {
