@@ -90,7 +90,7 @@ func (c *Cursor) restart(r Range, backward bool) (key, value []byte) {
 		return nil, nil
 	}
 	o := c.opts
-	if backward {
+	if o.flags |= seeking; backward {
 		o.flags |= reverse
 	}
 	if r = r.Intersect(c.bounds); r.Empty() {

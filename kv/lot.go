@@ -31,14 +31,6 @@ func (l *lot) pair(i int) (key, value []byte) {
 	return l.keys[e.Key:e.KeyEnd:e.KeyEnd], l.values[e.Value:e.ValueEnd:e.ValueEnd]
 }
 
-func (l *lot) add(r *stripe.Record, o ScanOption) {
-	if o.has(keysOnly) {
-		l.pile.Add(r.Key, nil, r.Expiry)
-	} else {
-		l.pile.Add(r.Key, r.Value, r.Expiry)
-	}
-}
-
 // deal makes the pile's records ready to yield.
 func (l *lot) deal(o ScanOption) {
 	switch l.count = len(l.pile.Index); {

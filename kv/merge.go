@@ -53,7 +53,7 @@ func (m *merger) open(v *version, at view, o ScanOption, r Range) {
 			m.addTable(t, at.seq)
 		}
 	}
-	m.shards.Open(v.layout, m.reverse, !o.has(keysOnly))
+	m.shards.Open(v.layout, m.reverse, false)
 }
 
 func (m *merger) addTable(t *memtable.Table, seq uint64) {
@@ -70,7 +70,8 @@ func (m *merger) close() {
 	m.count, m.valid, m.spent, m.sought, m.newest = 0, 0, 0, false, 0
 }
 
-// next returns the following live record, or nil.
+// next returns the following live record, or nil. A value in the shards has yet to
+// be verified.
 func (m *merger) next() *stripe.Record {
 	if !m.sought {
 		m.sought, m.valid = true, 1<<(m.count+1)-1
@@ -89,6 +90,25 @@ func (m *merger) next() *stripe.Record {
 			}
 		}
 	}
+}
+
+// fill adds records to p until it meets q. It returns false if they run out first,
+// or the shards fail.
+func (m *merger) fill(p *stripe.Pile, q stripe.Quota, values bool) bool {
+	for !q.Met(p) {
+		switch r := m.next(); {
+		case r == nil:
+			return false
+		case !values:
+			p.Add(r.Key, nil, r.Expiry)
+		case r == &m.record:
+			p.Add(r.Key, r.Value, r.Expiry)
+		case !m.shards.AddTo(p):
+			return false
+		}
+		m.drain(p, q)
+	}
+	return true
 }
 
 // drain adds to p the records that next would return, as Cursor.Drain does, if that

@@ -393,6 +393,10 @@ func (m *machine) OneKey(t *rapid.T) {
 		require.True(t, !found || want.value == string(got))
 	}
 	check(m.db.Get(ctx, key))
+	appended, err := m.db.AppendValue(ctx, append(make([]byte, 0, 16), "kept"...), key)
+	require.Equal(t, "kept", string(appended[:4]))
+	require.True(t, found || len(appended) == 4)
+	check(appended[4:], err)
 	require.NoError(t, m.db.Update(ctx, func(tx *kv.Tx) error {
 		check(tx.Get(key))
 		return nil

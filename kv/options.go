@@ -162,6 +162,7 @@ const (
 	noCopy
 	forUpdate
 	skipLocked
+	seeking // a cursor's, which may well want only the first record
 )
 
 var (

@@ -141,18 +141,9 @@ func (sc *scan) nextSize(first, firstIfLimited int) int {
 // read replaces the lot with up to n records from the merge.
 func (sc *scan) read(n int) error {
 	sc.clear()
-	m, p := &sc.merger, &sc.pile
+	m := &sc.merger
 	q := stripe.Quota{Count: n, Size: maxLotBytes, Now: m.now}
-	err := m.shards.Guard(func() {
-		for !q.Met(p) {
-			r := m.next()
-			if sc.exhausted = r == nil; sc.exhausted {
-				break
-			}
-			sc.add(r, sc.ScanOption)
-			m.drain(p, q)
-		}
-	})
+	err := m.shards.Guard(func() { sc.exhausted = !m.fill(&sc.pile, q, !sc.has(keysOnly)) })
 	sc.deal(sc.ScanOption)
 	return err
 }

@@ -190,11 +190,15 @@ func (s *Snapshot) refill(sc *scan) error {
 		return err
 	}
 	defer s.pin.release()
+	const limitedLot = 64
+	first := 16
 	if sc.size == 0 {
 		sc.merger.open(s.pin.version, view{moment: s.moment, now: s.now}, sc.ScanOption, sc.rest)
+		if sc.has(seeking) {
+			first = 1
+		}
 	}
-	const firstLot, limitedLot = 16, 64
-	err := sc.read(sc.nextSize(firstLot, limitedLot))
+	err := sc.read(sc.nextSize(first, limitedLot))
 	sc.ended = sc.exhausted
 	s.db.learnHole(s.pin.version, &sc.merger)
 	return err

@@ -8,7 +8,6 @@ import (
 	"github.com/boltwork/boltwork/internal/memtable"
 	"github.com/boltwork/boltwork/keys"
 	"github.com/boltwork/boltwork/rangelock"
-	"github.com/boltwork/boltwork/stripe"
 	"github.com/boltwork/boltwork/trace"
 )
 
@@ -172,7 +171,7 @@ func (tx *Tx) refillUnlocked(sc *scan, q rangelock.Request) error {
 		}
 		sc.pass(sc.upTo(sc.rest, key))
 		sc.clear()
-		sc.add(&stripe.Record{Key: key, Value: e.Value, Expiry: e.Expiry}, sc.ScanOption)
+		sc.pile.Add(key, e.Value, e.Expiry)
 		sc.deal(sc.ScanOption)
 		sc.size = candidates
 		return nil

@@ -25,9 +25,25 @@ func (p *Pile) Reset() { p.Bytes, p.Index = p.Bytes[:0], p.Index[:0] }
 
 // Add copies a record onto the pile.
 func (p *Pile) Add(key, value []byte, expiry int64) {
+	p.push(append(append(p.Bytes, key...), value...), key, expiry)
+}
+
+// push takes over longer, which is p's bytes followed by key and its value.
+func (p *Pile) push(longer, key []byte, expiry int64) {
 	at, split := uint32(len(p.Bytes)), uint32(len(p.Bytes)+len(key))
-	p.Bytes = append(append(p.Bytes, key...), value...)
-	p.Index = append(p.Index, Extent{at, split, split, uint32(len(p.Bytes)), expiry})
+	p.Bytes, p.Index = longer, append(p.Index, Extent{at, split, split, uint32(len(longer)), expiry})
+}
+
+// AddTo copies the current record onto p. It verifies the value as it does, so c
+// may have been opened without values. After an error, which Guard returns, c must
+// not be moved.
+func (c *Cursor) AddTo(p *Pile) bool {
+	longer, err := c.walker.appendValue(append(p.Bytes, c.Key...), c.at)
+	if err != nil {
+		return c.fail(err)
+	}
+	p.push(longer, c.Key, c.Expiry)
+	return true
 }
 
 // A Quota says how much to drain.

@@ -157,6 +157,25 @@ func (w *walker) read(i int, r *Record, withValue bool) error {
 	return nil
 }
 
+// appendValue appends the value of record i, and verifies the copy if it is large.
+func (w *walker) appendValue(dst []byte, i int) ([]byte, error) {
+	var r Record
+	large, err := w.record(i, &r)
+	if !large {
+		return append(dst, r.Value...), err
+	}
+	stored, want, err := w.largeValue(r.Value)
+	if err != nil {
+		return dst, err
+	}
+	w.hintLarge(stored)
+	dst, sum := appendSummed(dst, stored)
+	if sum != want {
+		return dst, errValueChecksum
+	}
+	return dst, nil
+}
+
 // get is [Layout.Append].
 func (w *walker) get(dst, key []byte) (value []byte, expiry int64, err error) {
 	if err := w.seek(key); err != nil {
@@ -167,27 +186,19 @@ func (w *walker) get(dst, key []byte) (value []byte, expiry int64, err error) {
 		return nil, 0, err
 	}
 	var r Record
-	large, err := w.record(i, &r)
-	if err != nil || !bytes.Equal(r.Key, key) {
+	if _, err := w.record(i, &r); err != nil || !bytes.Equal(r.Key, key) {
 		return nil, 0, err
 	}
-	if !large {
-		return append(dst, r.Value...), r.Expiry, nil
-	}
-	stored, sum, err := w.largeValue(r.Value)
-	if err != nil {
-		return nil, 0, err
-	}
-	w.hintLarge(stored)
-	value, got := appendSummed(dst, stored)
-	if got != sum {
-		return nil, 0, errValueChecksum
-	}
-	return value, r.Expiry, nil
+	value, err = w.appendValue(dst, i)
+	return value, r.Expiry, err
 }
 
-// bbolt tells the kernel that its reads are random, so a long walk has to ask.
-const readAhead = 256 << 10
+// bbolt tells the kernel that its reads are random, so pages that are not cached
+// come one at a time. A long walk, or a read of a long value, has to ask for more.
+const (
+	readAhead = 256 << 10
+	longValue = 32 << 10
+)
 
 func (w *walker) hint(offset int) {
 	if w.unhinted += len(w.head); w.unhinted >= readAhead/2 {
@@ -197,7 +208,7 @@ func (w *walker) hint(offset int) {
 }
 
 func (w *walker) hintLarge(value []byte) {
-	if w.unhinted += len(value); len(value) >= readAhead {
+	if w.unhinted += len(value); len(value) >= longValue {
 		w.readAhead(value, 0, len(value))
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/boltwork/boltwork/internal/bench/engine"
 	"github.com/boltwork/boltwork/internal/bench/workload"
+	"github.com/boltwork/boltwork/internal/vfs"
 )
 
 // stores hands out the folder for each turn. Each engine loads a dataset once;
@@ -99,6 +100,24 @@ func (s *stores) original(ctx context.Context, e engine.Engine, d *workload.Data
 		s.originals[e.Name] = dir
 	}
 	return dir, err
+}
+
+// setCache reads the files under dir into the page cache, or drops them from it.
+// Left alone, the kernel may have evicted one engine's while the others ran.
+func setCache(dir string, cold bool) error {
+	return eachFile(dir, func(path string, info fs.FileInfo) error {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if cold {
+			vfs.DropCache(file)
+			return nil
+		}
+		_, err = io.Copy(io.Discard, io.LimitReader(file, allocated(info)))
+		return err
+	})
 }
 
 func withStore(e engine.Engine, cfg engine.Config, use func(engine.Store) error) error {

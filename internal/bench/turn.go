@@ -59,6 +59,9 @@ func (t *turn) run(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("preloading: %w", err)
 	}
+	if err := setCache(dir, t.config.Cold); err != nil {
+		return err
+	}
 	t.config.Dir = dir
 	if err := t.watch(ctx); err != nil {
 		return err

@@ -119,3 +119,35 @@ func BenchmarkBackupAndRestore(b *testing.B) {
 		})
 	})
 }
+
+// BenchmarkShortReads finds one record at a random place in a snapshot, in each way
+// that there is.
+func BenchmarkShortReads(b *testing.B) {
+	const n = 100_000
+	s := open(b, b.TempDir(), nil)
+	s.load(n, ascending, make([]byte, 100))
+	snapshot, err := s.Snapshot()
+	require.NoError(b, err)
+	defer snapshot.Close()
+	cursor := snapshot.Cursor(kv.All())
+	run := func(name string, read func(key []byte) []byte) {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for i := 0; b.Loop(); i++ {
+				if read(ascending(i*7919%n)) == nil {
+					b.Fatal("no record")
+				}
+			}
+		})
+	}
+	value := func(_, v []byte) []byte { return v }
+	run("Get", func(key []byte) []byte { v, _ := snapshot.Get(key); return v })
+	run("Seek", func(key []byte) []byte { return value(cursor.Seek(key)) })
+	run("NewCursor", func(key []byte) []byte { return value(snapshot.Cursor(kv.All()).Seek(key)) })
+	run("Scan", func(key []byte) []byte {
+		for _, v := range snapshot.Scan(kv.Range{Start: key}) {
+			return v
+		}
+		return nil
+	})
+}

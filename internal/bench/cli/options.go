@@ -10,6 +10,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,6 +62,7 @@ func (o *options) bind(f *pflag.FlagSet) {
 	f.Uint64Var(&p.Seed, "seed", 1, "seed of the clients' choices")
 	f.StringVar(&o.input, "input", "", "`folder` of text files for index (default src/net of the Go installation)")
 	f.StringVar(&plan.Dir, "dir", "", "`folder` in which to make the scratch folder (default the system's temporary one)")
+	f.BoolVar(&plan.Tuning.Cold, "cold", false, "drop the store's files from the page cache before each turn (Linux)")
 	f.DurationVar(&plan.Tuning.SyncDelay, "sync-delay", 0, "time added to each sync of Boltwork's log")
 	f.Var(sizeFlag[int64]{&plan.Tuning.MemoryBudget}, "memory-budget", "Boltwork's MemoryBudget; a small one brings checkpoints on")
 	f.Var(sizeFlag[int64]{&plan.Tuning.ShardSize}, "shard-size", "Boltwork's ShardSize")
@@ -103,6 +105,9 @@ func (o *options) finishPlan(ctx context.Context) (err error) {
 	}
 	if err := errors.Join(o.checkNumbers(), o.checkFiles()); err != nil {
 		return err
+	}
+	if plan.Tuning.Cold && runtime.GOOS != "linux" {
+		return errors.New("--cold needs Linux")
 	}
 	if !o.flags.Changed("keys") {
 		p.Keys = workload.Default

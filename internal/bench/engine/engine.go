@@ -50,11 +50,12 @@ type Config struct {
 	Tuning
 }
 
-// Tuning holds the settings that apply to Boltwork alone. Zero is its default.
+// Tuning holds the settings of a store. Zero is the default. Only Cold applies to the peers.
 type Tuning struct {
 	MemoryBudget int64         `json:"memory_budget,omitempty"`
 	ShardSize    int64         `json:"shard_size,omitempty"`
 	SyncDelay    time.Duration `json:"sync_delay_ns,omitempty"`
+	Cold         bool          `json:"cold,omitempty"` // its files start outside the page cache
 }
 
 // A Store is an open engine. Every write is durable on return.

@@ -32,6 +32,7 @@ func (c Case) Setting() string {
 	add(t.MemoryBudget > 0, "memory budget %s", size(float64(t.MemoryBudget)))
 	add(t.ShardSize > 0, "shard size %s", size(float64(t.ShardSize)))
 	add(t.SyncDelay > 0, "sync delay %v, which the peers do not pay", t.SyncDelay)
+	add(t.Cold, "cold")
 	add(c.Duration > 0, "%v", c.Duration)
 	add(c.Duration == 0, "Close included")
 	return strings.Join(parts, ", ")

@@ -130,7 +130,7 @@ func remember() func(records) records {
 
 func TestEveryCheckCanFail(t *testing.T) {
 	const (
-		readers  = "get get-skewed get-writing ycsb-a ycsb-b ycsb-c ycsb-d ycsb-f transfer transfer-hot"
+		readers  = "get get-append get-skewed get-writing ycsb-a ycsb-b ycsb-c ycsb-d ycsb-f transfer transfer-hot"
 		scanners = "scan scan-nocopy scan-reverse scan-writing ycsb-e"
 		fillers  = "fill fill-ascending load"
 		audited  = "put transfer transfer-hot booking get-writing scan-writing ycsb-a ycsb-b ycsb-d ycsb-e ycsb-f " + fillers
