@@ -115,23 +115,30 @@ func (c *Cursor) within(n int, fence []byte) int {
 // pile adds the records from first up to end with one copy, unless one of them is
 // large or malformed. It leaves those that have expired out of the index.
 func (b *block) pile(p *Pile, first, end int, now int64) bool {
-	from, index := b.offset(first), p.Index
+	had, head, from := len(p.Index), b.head, b.offset(first)
+	if end-first > cap(p.Index)-had {
+		p.Index = slices.Grow(p.Index, end-first)
+	}
+	room, n := p.Index[had:had+end-first], 0
 	shift, at := len(p.Bytes)-from, from
 	for i := first; i < end; i++ {
 		next := b.offset(i + 1)
-		if at+recordHeaderSize > next || next > len(b.head) {
+		if at+recordHeaderSize > next || next > len(head) {
 			return false
 		}
-		data := b.head[at:next]
+		data := head[at:next]
 		flags, key, value := recordLayout(data)
 		if flags&flagLarge != 0 || value > len(data) {
 			return false
 		}
-		if expiry, split := recordExpiry(data), uint32(shift+at+value); !expired(expiry, now) {
-			index = append(index, Extent{uint32(shift + at + key), split, split, uint32(shift + next), expiry})
+		e := &room[n]
+		e.Key, e.KeyEnd, e.Value, e.ValueEnd = uint32(shift+at+key), uint32(shift+at+value), uint32(shift+at+value), uint32(shift+next)
+		if e.Expiry = recordExpiry(data); !expired(e.Expiry, now) {
+			n++
 		}
 		at = next
 	}
-	p.Bytes, p.Index = append(p.Bytes, b.head[from:at]...), index
+	p.Index = p.Index[:had+n]
+	p.Bytes = append(p.Bytes, head[from:at]...)
 	return true
 }

@@ -186,3 +186,41 @@ func TestShardCutDuringCheckpoints(t *testing.T) {
 		})
 	}
 }
+
+func TestNoReadReturnsADamagedLargeValue(t *testing.T) {
+	dir, ctx := t.TempDir(), t.Context()
+	value := func(n int) []byte { return bytes.Repeat(fmt.Appendf(nil, "<%d>", n), 20_000) }
+	db := open(t, dir, nil)
+	for n := range 3 {
+		require.NoError(t, db.Put(ctx, key(n), value(n)))
+	}
+	require.NoError(t, db.Close())
+	im := capture(t, dir)
+	for _, data := range im {
+		if at := bytes.Index(data, value(1)); at >= 0 {
+			data[at+len(value(1))-1] ^= 1
+		}
+	}
+
+	scan := func(r kv.Reader, opts ...kv.ScanOption) error {
+		for k := range r.Scan(kv.All(), opts...) {
+			require.NotEqual(t, key(1), k)
+		}
+		return nil
+	}
+	view := func(opts ...kv.ScanOption) func(*kv.DB) error {
+		return func(db *kv.DB) error { return db.View(ctx, func(s *kv.Snapshot) error { return scan(s, opts...) }) }
+	}
+	for name, read := range map[string]func(*kv.DB) error{
+		"Get":         func(db *kv.DB) error { _, err := db.Get(ctx, key(1)); return err },
+		"AppendValue": func(db *kv.DB) error { _, err := db.AppendValue(ctx, []byte("kept"), key(1)); return err },
+		"Scan":        view(),
+		"NoCopy":      view(kv.NoCopy, kv.Reverse),
+		"Update":      func(db *kv.DB) error { return db.Update(ctx, func(tx *kv.Tx) error { return scan(tx) }) },
+		"Backup":      func(db *kv.DB) error { return db.Backup(ctx, io.Discard) },
+	} {
+		db := open(t, im.write(t), nil)
+		require.ErrorIs(t, read(db), kv.ErrCorrupt, name)
+		_ = db.Close() // it reports the damage again
+	}
+}

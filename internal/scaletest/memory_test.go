@@ -92,3 +92,21 @@ func TestCommitsLargerThanTheBudget(t *testing.T) {
 	require.Less(t, s.Stats().LogWritten, int64(kv.MaxKeySize+100), "a range delete is one entry")
 	require.NoError(t, s.Check(t.Context()))
 }
+
+func TestKeysKeptFromAScanDoNotKeepLargeValues(t *testing.T) {
+	const n, size = 8000, 1000
+	s := open(t, t.TempDir(), small())
+	s.load(n, ascending, make([]byte, size))
+	snap, err := s.Snapshot()
+	require.NoError(t, err)
+	defer snap.Close()
+	for _, opts := range [][]kv.ScanOption{nil, {kv.KeysOnly}} {
+		kept := make([][]byte, 0, n)
+		before := liveHeap()
+		for key := range snap.Scan(kv.All(), opts...) {
+			kept = append(kept, key)
+		}
+		require.Less(t, liveHeap()-before, int64(n*size/8))
+		require.Equal(t, ascending(n-1), kept[n-1])
+	}
+}
