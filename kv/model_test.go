@@ -177,7 +177,7 @@ var (
 		}
 		return rapid.SampledFrom([]kv.Range{kv.Between(a, b), kv.Between(a, b), kv.Prefix(a), kv.Key(a), {Start: a}, {End: b}, kv.All()}).Draw(t, "range")
 	})
-	anySize = rapid.SampledFrom([]int{0, 8, 8, 8, 100, 100, 2000, 40 << 10})
+	anySize = rapid.SampledFrom([]int{0, 8, 8, 8, 100, 100, 2000, 40 << 10, 70 << 10})
 	anyTTL  = rapid.SampledFrom([]time.Duration{0, 0, 0, time.Second, time.Minute})
 )
 

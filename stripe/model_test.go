@@ -34,7 +34,7 @@ var (
 		return r
 	})
 	anyChange = rapid.Custom(func(t *rapid.T) Change {
-		size := rapid.SampledFrom([]int{0, 1, 90, 400, maxInlineValue, maxInlineValue + 1, 9000}).Draw(t, "size")
+		size := rapid.SampledFrom([]int{0, 1, 90, 400, maxInlineValue, maxInlineValue + 1, 9000, hugeSize}).Draw(t, "size")
 		return Change{
 			Record: Record{anyKey.Draw(t, "key"), bytes.Repeat([]byte{rapid.Byte().Draw(t, "fill")}, size), rapid.SampledFrom([]int64{0, 0, 1 << 60}).Draw(t, "expiry")},
 			Delete: rapid.IntRange(0, 4).Draw(t, "delete") == 0,

@@ -13,6 +13,9 @@ const (
 	// Large values go several to a block, so that the whole pages that bbolt
 	// gives them are nearly full.
 	largeTarget = 16 << 10
+	// bbolt puts two entries or more in a leaf, and writes a leaf whole. So a block of
+	// this size is followed by an empty one, lest it be written with its neighbour.
+	hugeSize = 64 << 10
 )
 
 // An entry is a key and a value for bbolt.
@@ -67,6 +70,15 @@ func (p *packer) add(r *Record) {
 
 // finish ends the current block at end, or as the last block if end is nil.
 func (p *packer) finish(end []byte) {
+	if len(p.large) >= hugeSize {
+		if next := keys.Next(p.lastKey); keys.Below(next, end) {
+			p.seal(next)
+		}
+	}
+	p.seal(end)
+}
+
+func (p *packer) seal(end []byte) {
 	shared := keys.CommonPrefix(p.start, end)
 	rest := p.start[shared:]
 	base := blockHeaderSize + len(rest) + 2*len(p.offsets)

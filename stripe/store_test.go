@@ -1,6 +1,7 @@
 package stripe
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os"
@@ -46,6 +47,29 @@ func TestAFileIsRewrittenBeforeItOutgrowsItsMapping(t *testing.T) {
 	value, _, err := old.Get(numbered(0))
 	require.NoError(t, err)
 	require.EqualValues(t, 'a', value[0])
+}
+
+func TestHugeValuesAreReplacedWithoutTheirNeighbours(t *testing.T) {
+	const n, size = 40, 4 * hugeSize
+	huge := func(step int, fill byte) list {
+		l := puts(0, n, step, fill)
+		for i := range l.changes {
+			l.changes[i].Value = bytes.Repeat([]byte{fill}, size)
+		}
+		return l
+	}
+	s := filled(t, 1, Options{})
+	apply(t, s, huge(1, 'c'))
+	require.Equal(t, Report{Rewritten: 1}, apply(t, s, huge(1, 'a')))
+	before := s.Written()
+	require.Equal(t, Report{Updated: 1}, apply(t, s, huge(2, 'b')))
+	require.Less(t, s.Written()-before, int64(n/2*size*5/4))
+	require.NoError(t, s.layout.CheckShard(t.Context(), 0))
+	for i := range n {
+		value, _, err := s.layout.Get(numbered(i))
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(bytes.Repeat([]byte{"ba"[i%2]}, size), value), "record %d", i)
+	}
 }
 
 func TestExpiredRecordsGo(t *testing.T) {

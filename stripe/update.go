@@ -115,6 +115,9 @@ func (u *updater) change(c *Change) error {
 	if !c.Delete && !c.expired(u.sieve.now) {
 		u.packer.add(&c.Record)
 		u.cost += c.weight()
+		if len(c.Value) >= hugeSize {
+			u.budget += int64(len(c.Value)) * 2 / 3 // its pages are written in sequence either way
+		}
 	}
 	return nil
 }
@@ -190,7 +193,9 @@ func (u *updater) copyOld(c *Change) error {
 				break
 			}
 		}
-		u.label.count(&r, -1)
+		if u.label.count(&r, -1); order == 0 && len(r.Value) >= hugeSize {
+			u.cost -= int64(len(r.Value)) // the change has paid for this leaf
+		}
 		if order < 0 && u.sieve.keeps(&r) {
 			if err := u.read(u.at, &r, true); err != nil {
 				return err

@@ -189,7 +189,7 @@ func TestShardCutDuringCheckpoints(t *testing.T) {
 
 func TestNoReadReturnsADamagedLargeValue(t *testing.T) {
 	dir, ctx := t.TempDir(), t.Context()
-	value := func(n int) []byte { return bytes.Repeat(fmt.Appendf(nil, "<%d>", n), 20_000) }
+	value := func(n int) []byte { return bytes.Repeat(fmt.Appendf(nil, "<%d>", n), 30_000) }
 	db := open(t, dir, nil)
 	for n := range 3 {
 		require.NoError(t, db.Put(ctx, key(n), value(n)))
@@ -223,4 +223,10 @@ func TestNoReadReturnsADamagedLargeValue(t *testing.T) {
 		require.ErrorIs(t, read(db), kv.ErrCorrupt, name)
 		_ = db.Close() // it reports the damage again
 	}
+
+	report, err := kv.Salvage(ctx, im.write(t), t.TempDir())
+	require.NoError(t, err)
+	require.EqualValues(t, 2, report.Records)
+	require.Len(t, report.Lost, 1)
+	require.Equal(t, kv.Key(key(1)), report.Lost[0].Range)
 }
