@@ -13,11 +13,8 @@ type lot struct {
 
 const (
 	maxLot      = 256
-	maxLotBytes = 24 << 10 // so that its copy is a small object to Go's allocator
+	maxLotBytes = 30 << 10 // so that its copy is usually a small object to Go's allocator
 	maxKeptLot  = 128 << 10
-	// Records larger than this have their keys set apart, so that keeping the keys
-	// of a scan does not keep all its values.
-	smallRecord = 256
 )
 
 func (l *lot) clear() {
@@ -39,13 +36,28 @@ func (l *lot) deal(o ScanOption) {
 		for i := range l.pile.Index {
 			l.pile.Index[i].Value, l.pile.Index[i].ValueEnd = 0, 0
 		}
-	case !o.has(noCopy) && len(l.pile.Bytes) > l.count*smallRecord:
+	case !o.has(noCopy) && l.mostlyValues():
 		l.setKeysApart(o)
 		l.values = give(&l.pile.Bytes, o)
 	default:
 		l.keys = give(&l.pile.Bytes, o)
 		l.values = l.keys
 	}
+}
+
+// mostlyValues reports whether a caller who keeps the keys would keep far more than
+// those, were they not set apart.
+func (l *lot) mostlyValues() bool {
+	const smallRecord, manyTimes = 256, 4
+	size := len(l.pile.Bytes)
+	if size <= l.count*smallRecord {
+		return false
+	}
+	keySize := 0
+	for _, e := range l.pile.Index {
+		keySize += int(e.KeyEnd - e.Key)
+	}
+	return size > manyTimes*keySize
 }
 
 func (l *lot) setKeysApart(o ScanOption) {
