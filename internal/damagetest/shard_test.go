@@ -206,7 +206,7 @@ func TestNoReadReturnsADamagedLargeValue(t *testing.T) {
 		for k := range r.Scan(kv.All(), opts...) {
 			require.NotEqual(t, key(1), k)
 		}
-		return nil
+		return r.Err()
 	}
 	view := func(opts ...kv.ScanOption) func(*kv.DB) error {
 		return func(db *kv.DB) error { return db.View(ctx, func(s *kv.Snapshot) error { return scan(s, opts...) }) }
