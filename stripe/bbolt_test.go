@@ -27,7 +27,7 @@ type boltFile struct {
 func openBolt(t *testing.T, path string) boltFile {
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	require.NoError(t, err)
-	opts := boltOptions(&f)
+	opts := boltOptions(f)
 	opts.NoSync, opts.InitialMmapSize, opts.MaxSize = true, factMapping, factMapping
 	db, err := bbolt.Open(path, 0, opts)
 	require.NoError(t, err)

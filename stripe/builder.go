@@ -36,7 +36,7 @@ func (s *Store) newBuilder(start []byte, size int64, applied uint64, now int64) 
 		if b.os, err = os.OpenFile(b.path, os.O_RDWR|os.O_CREATE|os.O_EXCL, vfs.FileMode); err != nil {
 			return err
 		}
-		opts := boltOptions(&b.os)
+		opts := boltOptions(b.os)
 		opts.NoSync, opts.NoGrowSync = true, true
 		opts.InitialMmapSize = int(min(size, 1<<28)) // a remap copies all that the transaction holds
 		b.db, err = bbolt.Open(b.path, vfs.FileMode, opts)

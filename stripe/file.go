@@ -54,13 +54,15 @@ func mappingFor(size int64) int64 {
 // growStep is how far past its last page bbolt extends a file.
 const growStep = 4 * pageSize
 
-func boltOptions(f **os.File) *bbolt.Options {
+// boltOptions has bbolt use f. Its page pool keeps a closed bbolt.DB alive for two
+// collections, so the options must refer to nothing large.
+func boltOptions(f *os.File) *bbolt.Options {
 	return &bbolt.Options{
 		PageSize:     pageSize,
 		FreelistType: bbolt.FreelistMapType,
 		NoStatistics: true,
 		Timeout:      time.Second, // for a file lock that the directory's makes needless
-		OpenFile:     func(string, int, os.FileMode) (*os.File, error) { return *f, nil },
+		OpenFile:     func(string, int, os.FileMode) (*os.File, error) { return f, nil },
 	}
 }
 
@@ -125,7 +127,7 @@ func (f *file) open(e shardEntry) error {
 	if mapping > math.MaxInt {
 		return fmt.Errorf("map %s: %d bytes do not fit this platform's address space", f.path, mapping)
 	}
-	opts := boltOptions(&f.os)
+	opts := boltOptions(f.os)
 	opts.ReadOnly, opts.InitialMmapSize, opts.MaxSize = f.store.opts.ReadOnly, int(mapping), int(mapping)
 	err = f.guard(func() (err error) {
 		f.db, err = bbolt.Open(f.path, vfs.FileMode, opts)
