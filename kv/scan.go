@@ -32,8 +32,8 @@ type scan struct {
 	lot
 }
 
-// A query is a scan that has yet to run. Scan and Records make one call and a
-// closure, and so are inlined; the body of the caller's loop then stays on its stack.
+// A query is a scan that has yet to run. Scan and Records make only one call and a
+// closure, which is just small enough to inline. The caller's loop then allocates nothing.
 type query struct {
 	source source
 	bounds Range

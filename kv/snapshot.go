@@ -161,9 +161,7 @@ func (s *Snapshot) get(key []byte) (e memtable.Entry, err error) {
 // Scan yields the keys of r in order, with their values. If it fails it stops,
 // and Err says why.
 func (s *Snapshot) Scan(r Range, opts ...ScanOption) iter.Seq2[[]byte, []byte] {
-
 	return s.query(r, opts).pairs()
-
 }
 
 // Records is Scan, with each value's expiry.

@@ -19,9 +19,7 @@ import (
 // A scan sees the writes that the transaction made before the loop began, and
 // none made inside it.
 func (tx *Tx) Scan(r Range, opts ...ScanOption) iter.Seq2[[]byte, []byte] {
-
 	return tx.query(r, opts).pairs()
-
 }
 
 // Records is Scan, with each value's expiry.

@@ -186,12 +186,12 @@ func (l *Log) lead(g *group) error {
 	l.mu.Unlock()
 
 	began := time.Now()
-	sync := !l.opts.NoSync || g.work&mustSync != 0
+	syncs := !l.opts.NoSync || g.work&mustSync != 0
 	if err == nil {
-		err = l.write(g, sync)
+		err = l.write(g, syncs)
 	}
 	if err == nil {
-		if sync {
+		if syncs {
 			l.opts.Tracer.Synced(last)
 			l.synced.Store(last)
 		}
@@ -199,7 +199,7 @@ func (l *Log) lead(g *group) error {
 	}
 
 	l.mu.Lock()
-	if int64(cap(g.frame)) <= l.files.fullSize { // one large group leaves little behind
+	if int64(cap(g.frame)) <= l.files.fullSize/2 { // one large group leaves little behind
 		l.spare = g.frame
 	}
 	if err != nil {
@@ -213,7 +213,7 @@ func (l *Log) lead(g *group) error {
 	return g.leave()
 }
 
-func (l *Log) write(g *group, sync bool) error {
+func (l *Log) write(g *group, syncs bool) error {
 	s, size := l.segment, int64(0)
 	if g.work&mustRotate != 0 || g.work&mustShrink != 0 && s.size > minSegmentSize {
 		size = minSegmentSize
@@ -230,7 +230,7 @@ func (l *Log) write(g *group, sync bool) error {
 	if len(g.frame) > frameHeaderSize {
 		err = s.write(g.frame, g.first)
 	}
-	if err == nil && sync {
+	if err == nil && syncs {
 		err = s.sync()
 	}
 	return err
