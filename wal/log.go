@@ -68,8 +68,10 @@ type group struct {
 
 // leave ends the caller's part in g, which is done.
 func (g *group) leave() error {
-	const lookEvery = 4 // members; the last few are worth waiting for in any case
-	if n := g.waiting.Add(-1); n == 0 || n > lookEvery && n%lookEvery == 0 && time.Until(g.patience) < 0 {
+	// The last few are worth waiting for in any case. A large crowd would be
+	// overtaken, again and again, by those whom the next sync wakes.
+	const few, crowd = 4, 128
+	if n := g.waiting.Add(-1); n == 0 || n > few && n <= crowd && n%few == 0 && time.Until(g.patience) < 0 {
 		g.disperse.Do(func() { close(g.dispersed) })
 	}
 	return g.err
