@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"os"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -24,6 +25,7 @@ type Sorter struct {
 	runSize int
 	filling buffer
 	spills  errgroup.Group
+	busy    atomic.Bool // a spill is in progress
 
 	// These belong to the spill in progress, if there is one.
 	spilling buffer
@@ -94,11 +96,25 @@ func (s *Sorter) Add(op *batch.Op) error {
 }
 
 func (s *Sorter) startSpill() error {
-	if err := s.spills.Wait(); err != nil || len(s.filling.items) == 0 {
+	if len(s.filling.items) == 0 {
+		return s.spills.Wait()
+	}
+	sorted := s.busy.Load()
+	if sorted { // rather than wait idle for the spill before
+		s.filling.sort()
+	}
+	if err := s.spills.Wait(); err != nil {
 		return err
 	}
 	s.spilling, s.filling = s.filling, buffer{s.spilling.data[:0], s.spilling.items[:0]}
-	s.spills.Go(s.spill)
+	s.busy.Store(true)
+	s.spills.Go(func() error {
+		defer s.busy.Store(false)
+		if !sorted {
+			s.spilling.sort()
+		}
+		return s.spill()
+	})
 	return nil
 }
 
@@ -137,7 +153,6 @@ func (b *buffer) sort() {
 
 func (s *Sorter) spill() error {
 	b := &s.spilling
-	b.sort()
 	var (
 		r    run
 		seg  segment
