@@ -89,7 +89,7 @@ func (db *DB) AppendValue(ctx context.Context, dst, key []byte) ([]byte, error) 
 	if err != nil {
 		return dst, err
 	}
-	if e.Deleted || e.Expiry != 0 && expired(e.Expiry, time.Now().UnixNano()) {
+	if e.Deleted || e.Expiry != 0 && stripe.Expired(e.Expiry, time.Now().UnixNano()) {
 		return dst, ErrNotFound
 	}
 	return e.Value, nil

@@ -85,7 +85,7 @@ func (m *merger) next() *stripe.Record {
 			return nil
 		}
 		if r := m.decide(top); r != nil {
-			if m.endRun(m.reverse); !expired(r.Expiry, m.now) {
+			if m.endRun(m.reverse); !stripe.Expired(r.Expiry, m.now) {
 				return r
 			}
 		}

@@ -145,8 +145,6 @@ func fromExpiry(expiry int64) time.Time {
 	return time.Unix(0, expiry)
 }
 
-func expired(expiry, now int64) bool { return expiry != 0 && expiry <= now }
-
 // A ScanOption adjusts a scan.
 type ScanOption struct {
 	flags   scanFlags

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/boltwork/boltwork/internal/memtable"
+	"github.com/boltwork/boltwork/stripe"
 )
 
 // A Reader is what a [Tx] and a [Snapshot] have in common.
@@ -152,7 +153,7 @@ func (s *Snapshot) get(key []byte) (e memtable.Entry, err error) {
 	switch {
 	case err != nil:
 		return memtable.Entry{}, s.spoil(err)
-	case e.Deleted || expired(e.Expiry, s.now):
+	case e.Deleted || stripe.Expired(e.Expiry, s.now):
 		return memtable.Entry{}, ErrNotFound
 	}
 	return e, nil

@@ -8,6 +8,7 @@ import (
 	"github.com/boltwork/boltwork/internal/batch"
 	"github.com/boltwork/boltwork/internal/memtable"
 	"github.com/boltwork/boltwork/rangelock"
+	"github.com/boltwork/boltwork/stripe"
 	"github.com/boltwork/boltwork/trace"
 )
 
@@ -105,7 +106,7 @@ func (tx *Tx) get(key []byte, q rangelock.Request) (e memtable.Entry, err error)
 			return memtable.Entry{}, tx.spoil(err)
 		}
 	}
-	if e.Deleted || expired(e.Expiry, tx.now) {
+	if e.Deleted || stripe.Expired(e.Expiry, tx.now) {
 		return memtable.Entry{}, ErrNotFound
 	}
 	return e, nil

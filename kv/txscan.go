@@ -8,6 +8,7 @@ import (
 	"github.com/boltwork/boltwork/internal/memtable"
 	"github.com/boltwork/boltwork/keys"
 	"github.com/boltwork/boltwork/rangelock"
+	"github.com/boltwork/boltwork/stripe"
 	"github.com/boltwork/boltwork/trace"
 )
 
@@ -164,7 +165,7 @@ func (tx *Tx) refillUnlocked(sc *scan, q rangelock.Request) error {
 		} else if err != nil {
 			return err
 		}
-		if e.Deleted || expired(e.Expiry, tx.now) {
+		if e.Deleted || stripe.Expired(e.Expiry, tx.now) {
 			continue
 		}
 		sc.pass(sc.upTo(sc.rest, key))

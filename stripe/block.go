@@ -20,9 +20,10 @@ const RecordOverhead = 32
 
 func (r *Record) weight() int64 { return int64(len(r.Key) + len(r.Value) + RecordOverhead) }
 
-func (r *Record) expired(now int64) bool { return expired(r.Expiry, now) }
+func (r *Record) expired(now int64) bool { return Expired(r.Expiry, now) }
 
-func expired(expiry, now int64) bool { return expiry != 0 && expiry <= now }
+// Expired reports whether a [Record]'s Expiry has come by now.
+func Expired(expiry, now int64) bool { return expiry != 0 && expiry <= now }
 
 // A shard's records are packed into blocks of about a kilobyte, and each block
 // is one bbolt value. That divides bbolt's cost for a key by the records in a

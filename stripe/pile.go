@@ -133,7 +133,7 @@ func (b *block) pile(p *Pile, first, end int, now int64) bool {
 		}
 		e := &room[n]
 		e.Key, e.KeyEnd, e.Value, e.ValueEnd = uint32(shift+at+key), uint32(shift+at+value), uint32(shift+at+value), uint32(shift+next)
-		if e.Expiry = recordExpiry(data); !expired(e.Expiry, now) {
+		if e.Expiry = recordExpiry(data); !Expired(e.Expiry, now) {
 			n++
 		}
 		at = next
